@@ -104,7 +104,7 @@ func visit(value []byte, p path, depth int, edit func([]byte) ([]byte, error)) (
 		if err != nil || rawjson.Same(edited, child) {
 			return value, err
 		}
-		return rawjson.Set(value, p[depth], edited), nil
+		return rawjson.Update(value, p[depth], child, edited), nil
 	}
 	if rawjson.Unset(value) || rawjson.Empty(value) {
 		_, err := visit(nil, p, depth+1, edit)

@@ -141,7 +141,7 @@ func (r *Route) decideCall(c *Caller, k kind, params []byte) Decision {
 	}
 	entries := r.confinements(c, t, false)
 	if edited := r.confineArguments(&d, c, t, entries, arguments, whole); !rawjson.Same(edited, arguments) {
-		d.Params = rawjson.Set(params, "arguments", edited)
+		d.Params = rawjson.Update(params, "arguments", arguments, edited)
 	}
 	if keys := redactions(entries); keys != nil {
 		d.Filter = &Filter{route: r, caller: c, redact: keys}

@@ -55,7 +55,7 @@ func (f *Filter) Result(result json.RawMessage) (json.RawMessage, error) {
 			return nil, fmt.Errorf("%s is not a list", resultKeys[i])
 		}
 		if kept := rawjson.MapElements(fields[i], keep); !rawjson.Same(kept, fields[i]) {
-			result = rawjson.Set(result, resultKeys[i], kept)
+			result = rawjson.Update(result, resultKeys[i], fields[i], kept)
 		}
 		listed = true
 	}

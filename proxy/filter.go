@@ -67,7 +67,7 @@ func (f *answerFilter) message(data []byte) ([]byte, error) {
 	}
 	for i, edited := range [][]byte{id, fields[1], params, result, failure} {
 		if !rawjson.Same(edited, fields[i]) {
-			data = rawjson.Set(data, messageKeys[i], edited)
+			data = rawjson.Update(data, messageKeys[i], fields[i], edited)
 		}
 	}
 	return data, nil

@@ -45,7 +45,7 @@ func (m *Message) IsRequest() bool { return m.Method != "" && m.ID != nil }
 
 // WithParams returns m with other params, and every other byte as it was.
 func (m Message) WithParams(params []byte) Message {
-	m.Raw, m.Params = rawjson.Set(m.Raw, "params", params), params
+	m.Raw, m.Params = rawjson.Update(m.Raw, "params", m.Params, params), params
 	return m
 }
 

@@ -17,7 +17,7 @@ func Set(object []byte, key string, value []byte) []byte {
 	end, filled := skipSpace(object, 0)+1, false
 	items(object, Object, func(it item) bool {
 		if string(it.key) == key {
-			edited = slices.Concat(object[:it.from], value, object[it.to:])
+			edited = splice(object, it.from, it.to, value)
 		}
 		end, filled = it.to, true
 		return edited == nil
@@ -25,12 +25,28 @@ func Set(object []byte, key string, value []byte) []byte {
 	if edited != nil {
 		return edited
 	}
-	edited = append(make([]byte, 0, len(object)+len(key)+len(value)+4), object[:end]...)
+	name := make([]byte, 0, 64)
 	if filled {
-		edited = append(edited, ',')
+		name = append(name, ',')
 	}
-	edited = append(AppendQuote(edited, key), ':')
-	return append(append(edited, value...), object[end:]...)
+	name = append(AppendQuote(name, key), ':')
+	return bytes.Join([][]byte{object[:end], name, value, object[end:]}, nil)
+}
+
+// Update is Set for a key whose value was read as old. If old is still a slice
+// of object, its place is known and object is not read again.
+func Update(object []byte, key string, old, value []byte) []byte {
+	for from := 0; len(old) > 0 && from+len(old) <= len(object); from++ {
+		if &object[from] == &old[0] {
+			return splice(object, from, from+len(old), value)
+		}
+	}
+	return Set(object, key, value)
+}
+
+// splice uses Join, which unlike append does not first clear what it fills.
+func splice(data []byte, from, to int, value []byte) []byte {
+	return bytes.Join([][]byte{data[:from], value, data[to:]}, nil)
 }
 
 // SetAt is Set along a path of keys, making the objects that are absent.

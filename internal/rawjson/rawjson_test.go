@@ -111,6 +111,12 @@ func FuzzReadingAndEditingAgreeWithEncodingJSON(f *testing.F) {
 		holdsWant(data)
 		want[key] = []byte("7")
 		holdsWant(set)
+		old := At(data, key)
+		for _, old := range [][]byte{old, bytes.Clone(old), nil} { // a slice of data, and two that do not tell the place
+			if updated := Update(data, key, old, []byte("7")); !bytes.Equal(updated, set) {
+				t.Fatalf("Update gives %s, and Set %s", updated, set)
+			}
+		}
 		delete(want, key)
 		holdsWant(deleted)
 	})

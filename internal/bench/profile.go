@@ -6,13 +6,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
 	"runtime/pprof"
 	"syscall"
 
-	"mcp-gateway/proxy"
+	"mcp-gateway/internal/cli"
 )
 
 const profiledRole = "profiled-gateway"
@@ -49,31 +50,24 @@ func (p profile) signal(ctx context.Context, child *process, file string) error 
 	})
 }
 
-// runProfiled serves a policy file as `mcp-gateway serve` does.
-func runProfiled(ctx context.Context, config, path string) (err error) {
+// runProfiled is `mcp-gateway serve`, beside a profiler.
+func runProfiled(ctx context.Context, config, path string) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGUSR1)
-	gateway, err := proxy.New(proxy.Options{File: config})
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, gateway.Close()) }()
-	listener, err := gateway.Listen()
-	if err != nil {
-		return err
-	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	recorded := make(chan error, 1)
+	ended := make(chan error, 2)
 	go func() {
-		err := profile(path).record(ctx, signals)
-		if recorded <- err; err != nil {
-			stop()
+		if err := profile(path).record(ctx, signals); err != nil {
+			ended <- err
 		}
 	}()
-	err = gateway.Serve(ctx, listener)
-	stop()
-	return errors.Join(err, <-recorded)
+	go func() {
+		os.Args = []string{"mcp-gateway", "serve", "--config", config}
+		if status := cli.Main(); status != 0 {
+			ended <- fmt.Errorf("the gateway ended with status %d", status)
+		}
+		ended <- nil
+	}()
+	return <-ended
 }
 
 func (p profile) record(ctx context.Context, signals <-chan os.Signal) error {

@@ -25,7 +25,7 @@ func (r *results) chart() string {
 	const (
 		width, top, rowHeight = 720, 52, 44
 		left, longestBar      = 150, 480
-		title                 = "CPU per call, in microseconds (less is better)"
+		title                 = "CPU per call on a busy core, in microseconds (less is better)"
 	)
 	var most float64
 	for _, proxy := range r.proxies {

@@ -76,7 +76,7 @@ func parseFlags(args []string) (o options, err error) {
 	proxies := flags.String("proxies", "", "the proxies to run, by `names` (default all): "+names(contenders))
 	seconds := flags.Float64("seconds", 1.5, "how long each load lasts in a round")
 	flags.IntVar(&o.rounds, "rounds", 5, "how many rounds the medians are of")
-	flags.IntVar(&o.rate, "rate", 1000, "requests per second while latency is measured; 0 leaves that out")
+	flags.IntVar(&o.rate, "rate", 1000, "requests per second for the latency, and the CPU of a proxy that is not busy; 0 leaves those out")
 	flags.IntVar(&o.streams, "streams", wantedStreams, "how many idle streams to open")
 	flags.StringVar(&o.gateway, "gateway", "bin/mcp-gateway", "the gateway's `binary`")
 	flags.StringVar(&o.profiles, "profile", "", "run the gateway inside this program, and write CASE.ROUND.cpu.prof and .heap.prof to this `folder`")

@@ -34,35 +34,35 @@ func (r *results) costs(k key) []string {
 }
 
 func (r *results) writeMain(out *strings.Builder) {
-	rows := [][]string{append([]string{"Proxy", "Does"}, costHeadings...)}
+	busy := [][]string{append([]string{"Proxy", "Does"}, costHeadings...)}
+	paced := [][]string{{"Proxy", "CPU µs/request", "Added p50 µs", "Added p99 µs"}}
 	ratios := [][]string{{"mcp-gateway against", "CPU", "Requests/s", "Peak memory"}}
 	compared := []figure{cpuTime, requestRate, peakMiB}
 	if r.rate > 0 {
-		rows[0] = append(rows[0], "Added p50 µs", "Added p99 µs")
-		ratios[0] = append(ratios[0], "Added p50", "Added p99")
-		compared = append(compared, addedP50, addedP99)
+		ratios[0] = append(ratios[0], "CPU at the fixed rate", "Added p50", "Added p99")
+		compared = append(compared, pacedCPU, addedP50, addedP99)
 	}
 	for _, proxy := range r.proxies {
 		k, gateway := key{mainCase, proxy.name}, key{mainCase, ours}
 		if !r.has(k) {
 			continue
 		}
-		row := append([]string{proxy.title, proxy.does}, r.costs(k)...)
+		busy = append(busy, append([]string{proxy.title, proxy.does}, r.costs(k)...))
 		if r.rate > 0 {
-			row = append(row, whole(r.median(k, addedP50)), whole(r.median(k, addedP99)))
+			paced = append(paced, []string{proxy.title, tenths(r.median(k, pacedCPU)), whole(r.median(k, addedP50)), whole(r.median(k, addedP99))})
 		}
-		rows = append(rows, row)
 		if k != gateway && r.has(gateway) {
-			row = []string{proxy.title}
+			row := []string{proxy.title}
 			for _, f := range compared {
 				row = append(row, times(r.median(gateway, f), r.median(k, f)))
 			}
 			ratios = append(ratios, row)
 		}
 	}
-	writeTable(out, "Main case", 2, rows)
-	if len(rows) > 1 && r.rate > 0 {
-		fmt.Fprintf(out, "\nLatency is at %s requests a second, less that of calling the upstream directly.\n", whole(float64(r.rate)))
+	writeTable(out, "Main case", 2, busy)
+	writeTable(out, "At a fixed "+whole(float64(r.rate))+" requests a second", 1, paced)
+	if len(paced) > 1 {
+		out.WriteString("\nAdded latency is that through the proxy, less that of calling the upstream directly.\n")
 	}
 	writeTable(out, "Ratios", 1, ratios)
 }

@@ -13,6 +13,7 @@ type sample struct {
 	cpu       float64 // microseconds per request
 	rate      float64 // requests per second
 	busy      float64 // the share of its core that the proxy used; well under 1, something else set the rate
+	pacedCPU  float64 // microseconds per request at the fixed rate
 	added     latency
 	peak      float64 // bytes
 	perStream float64 // bytes
@@ -42,6 +43,7 @@ type figure func(sample) float64
 func cpuTime(s sample) float64     { return s.cpu }
 func requestRate(s sample) float64 { return s.rate }
 func busyPercent(s sample) float64 { return 100 * s.busy }
+func pacedCPU(s sample) float64    { return s.pacedCPU }
 func addedP50(s sample) float64    { return s.added.p50 }
 func addedP99(s sample) float64    { return s.added.p99 }
 func peakMiB(s sample) float64     { return s.peak / mib }

@@ -110,7 +110,7 @@ func (s *stage) measureCalls(ctx context.Context) (result sample, err error) {
 		return result, err
 	}
 	if s.name == mainCase && s.rate > 0 {
-		if result.added, err = s.addedLatency(ctx, l); err != nil {
+		if err := s.measurePaced(ctx, l, &result); err != nil {
 			return result, err
 		}
 	}
@@ -140,13 +140,31 @@ func (s *stage) throughput(ctx context.Context, l *load, most int) (sample, erro
 	}, err
 }
 
-// addedLatency is that through the proxy, less that of calling the same upstream directly just after.
-func (s *stage) addedLatency(ctx context.Context, l *load) (latency, error) {
+// measurePaced adds the figures at the fixed rate, where a proxy sleeps between
+// calls and so cannot share a wake-up among them.
+func (s *stage) measurePaced(ctx context.Context, l *load, result *sample) error {
+	before, err := s.server.cpu()
+	if err != nil {
+		return err
+	}
+	answered := l.answered.Load()
 	through, err := l.pace(ctx, s.duration, s.rate)
 	if err != nil {
-		return latency{}, err
+		return err
 	}
-	straight, err := newLoad(s.settings.Upstream, s.duration, l.want)
+	after, err := s.server.cpu()
+	if err != nil {
+		return err
+	}
+	direct, err := s.directLatency(ctx, l.want)
+	result.pacedCPU = microseconds(after-before) / float64(l.answered.Load()-answered)
+	result.added = latency{p50: through.p50 - direct.p50, p99: through.p99 - direct.p99}
+	return err
+}
+
+// directLatency is that of calling the upstream with no proxy between.
+func (s *stage) directLatency(ctx context.Context, want []byte) (latency, error) {
+	straight, err := newLoad(s.settings.Upstream, s.duration, want)
 	if err != nil {
 		return latency{}, err
 	}
@@ -155,6 +173,5 @@ func (s *stage) addedLatency(ctx context.Context, l *load) (latency, error) {
 	if _, err := straight.saturate(ctx, patience, 10*connections); err != nil {
 		return latency{}, err
 	}
-	direct, err := straight.pace(ctx, s.duration, s.rate)
-	return latency{p50: through.p50 - direct.p50, p99: through.p99 - direct.p99}, err
+	return straight.pace(ctx, s.duration, s.rate)
 }

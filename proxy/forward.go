@@ -67,6 +67,7 @@ func (c *call) outboundMessage() (jsonrpc.Message, *refusal) {
 	m := c.message
 	if c.decision.Params != nil {
 		m = m.WithParams(c.decision.Params)
+		c.decision.Params = rawjson.At(m.Raw, "params") // the same bytes, so that the call holds one copy fewer
 	}
 	m, err := c.openTasks(m)
 	if err != nil {

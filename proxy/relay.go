@@ -25,7 +25,11 @@ var (
 	noSniff    = []string{"nosniff"}
 )
 
-var copyBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+// A copyBuffer is all that a call holds of an answer that passes untouched.
+// With 32 KiB, a large one takes a fifth more CPU.
+type copyBuffer [128 << 10]byte
+
+var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
 
 var errResultTooLarge = unreadable{errors.New("the answer is larger than limits.result")}
 
@@ -178,7 +182,7 @@ func (x *exchange) relayUntouched(response *upstream.Response) error {
 	if response.Length > room {
 		return errResultTooLarge
 	}
-	buffer := copyBuffers.Get().(*[32 << 10]byte)
+	buffer := copyBuffers.Get().(*copyBuffer)
 	defer copyBuffers.Put(buffer)
 	for {
 		n, err := response.Body.Read(buffer[:])

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -106,4 +107,16 @@ func TestReopenStartsANewFile(t *testing.T) {
 			t.Errorf("%s holds %s", name, got)
 		}
 	}
+}
+
+func TestCloseGivesUpOnAReaderThatHasStalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		unread, out := io.Pipe()
+		defer unread.Close()
+		log := New(out, quiet)
+		log.Write(&Record{Name: "a"})
+		if err := log.Close(); err == nil || !strings.Contains(err.Error(), "audit lines may be lost") {
+			t.Errorf("got %v", err)
+		}
+	})
 }

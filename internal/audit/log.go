@@ -14,8 +14,9 @@ import (
 
 const (
 	// flushDelay is how long a line waits for others to share its write.
-	flushDelay = 20 * time.Millisecond
-	retryDelay = time.Second
+	flushDelay   = 20 * time.Millisecond
+	retryDelay   = time.Second
+	closeTimeout = 5 * time.Second
 	// MaxBacklog is how many bytes of lines are held while they cannot be written.
 	MaxBacklog = 16 << 20
 )
@@ -175,11 +176,23 @@ func (l *Log) Failing() bool { return l.failing.Load() }
 // Dropped counts the lines that were lost.
 func (l *Log) Dropped() uint64 { return l.dropped.Load() }
 
-// Close writes what is queued and closes the file.
+// Close writes what is queued and closes the file. It gives up after
+// closeTimeout, since a pipe that nobody reads would hold it for ever.
 func (l *Log) Close() error {
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()
+	finished := make(chan error, 1)
+	go func() { finished <- l.finish() }()
+	select {
+	case err := <-finished:
+		return err
+	case <-time.After(closeTimeout):
+		return fmt.Errorf("the last audit lines may be lost: writing them has not ended in %s", closeTimeout)
+	}
+}
+
+func (l *Log) finish() error {
 	err := l.Flush()
 	l.writing.Lock()
 	defer l.writing.Unlock()

@@ -2,7 +2,9 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -195,5 +197,23 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 		if _, err := OpenShared(url); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", url, err)
 		}
+	}
+}
+
+func TestACallerNeedNotOutwaitAServerThatNeverGreets(t *testing.T) {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	s := must(OpenShared("redis://" + listener.Addr().String()))
+	defer s.Close()
+	defer listener.Close()
+	ctx, giveUp := context.WithCancel(t.Context())
+	failed := make(chan error)
+	go func() {
+		_, err := s.Get(ctx, "key")
+		failed <- err
+	}()
+	defer must(listener.Accept()).Close()
+	giveUp()
+	if err := <-failed; !errors.Is(err, context.Canceled) || !errors.Is(err, ErrUnavailable) {
+		t.Errorf("got %v", err)
 	}
 }

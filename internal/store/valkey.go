@@ -6,9 +6,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
+	"golang.org/x/sync/singleflight"
 )
 
 const (
@@ -22,8 +24,11 @@ var keyPrefix = "mcp-gateway:" + strconv.Itoa(FormatVersion) + ":"
 // gateway starts while the server is down.
 type Shared struct {
 	options valkey.ClientOption
+	dials   singleflight.Group
+	// connected says that client is set, for good.
+	connected atomic.Bool
 
-	mu      sync.Mutex
+	mu      sync.Mutex // held during a dial
 	client  valkey.Client
 	failure error
 	failed  time.Time
@@ -41,26 +46,42 @@ func OpenShared(rawURL string) (*Shared, error) {
 	return &Shared{options: options}, nil
 }
 
-func (s *Shared) connect() (valkey.Client, error) {
+// connect waits for a dial only as long as ctx allows. Callers share one, which goes on without them.
+func (s *Shared) connect(ctx context.Context) (valkey.Client, error) {
+	if !s.connected.Load() {
+		select {
+		case dialed := <-s.dials.DoChan("", func() (any, error) { return nil, s.dial() }):
+			if dialed.Err != nil {
+				return nil, dialed.Err
+			}
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return s.client, nil
+}
+
+func (s *Shared) dial() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.client == nil && time.Since(s.failed) >= redialDelay {
 		client, err := valkey.NewClient(s.options)
 		if err == nil {
 			s.client = client
+			s.connected.Store(true)
 		}
 		s.failure, s.failed = err, time.Now()
 	}
-	return s.client, s.failure
+	return s.failure
 }
 
 func (s *Shared) do(ctx context.Context, command func(context.Context, valkey.Client) valkey.ValkeyResult) (valkey.ValkeyResult, error) {
-	client, err := s.connect()
+	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+	defer cancel()
+	client, err := s.connect(ctx)
 	if err != nil {
 		return valkey.ValkeyResult{}, unavailable(err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
-	defer cancel()
 	result := command(ctx, client)
 	if err := result.Error(); !valkey.IsValkeyNil(err) {
 		return result, unavailable(err)

@@ -74,3 +74,10 @@ func TestAPolicyWithAMistakeHasNoRoutes(t *testing.T) {
 		t.Errorf("route %v with problems %v", p.Route("/mcp"), problems)
 	}
 }
+
+func TestTheEntryForAnyTenantCannotBeGivenTwice(t *testing.T) {
+	_, problems := policy.Compile(policy.Config{Tenants: []policy.TenantConfig{{ID: policy.AnyTenant, Disabled: new(true)}, {ID: policy.AnyTenant}}})
+	if got := fmt.Sprint(problems); !strings.Contains(got, `tenant "*" is also declared`) {
+		t.Errorf("got %s", got)
+	}
+}

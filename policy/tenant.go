@@ -64,7 +64,9 @@ func (c *compiler) tenants(configs []TenantConfig) {
 	}
 	p.tenants, p.foldedIDs = make(map[string]*tenant, len(configs)), make(map[string]string, len(configs))
 	for _, config := range configs {
-		if config.ID == AnyTenant {
+		if config.ID == AnyTenant && p.others != nil {
+			c.errorf(config.Source, "tenant %q is also declared at %s", config.ID, p.others.source)
+		} else if config.ID == AnyTenant {
 			p.others = c.tenant(config, nil)
 		}
 	}

@@ -146,8 +146,11 @@ func (g *Gateway) shutDown(server *http.Server) {
 	}
 }
 
-// endStreams also ends those whose upstream has not begun to answer.
+// endStreams ends the streams that would never end by themselves. One that
+// is not in the set yet finds the gateway stopped.
 func (g *Gateway) endStreams() {
-	g.streams.endAll()
 	g.stop()
+	for _, s := range g.streams.list() {
+		s.endIfEndless()
+	}
 }

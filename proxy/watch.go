@@ -18,19 +18,17 @@ const watchInterval = 15 * time.Second
 
 // streams is the set of open streams.
 type streams struct {
-	mu      sync.Mutex
-	open    map[*stream]struct{}
-	closing bool
+	mu   sync.Mutex
+	open map[*stream]struct{}
 }
 
-func (all *streams) add(s *stream) (closing bool) {
+func (all *streams) add(s *stream) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.open == nil {
 		all.open = map[*stream]struct{}{}
 	}
 	all.open[s] = struct{}{}
-	return all.closing
 }
 
 func (all *streams) remove(s *stream) {
@@ -45,16 +43,6 @@ func (all *streams) list() []*stream {
 	return slices.Collect(maps.Keys(all.open))
 }
 
-// endAll ends the streams that would never end by themselves, now and from now on.
-func (all *streams) endAll() {
-	all.mu.Lock()
-	all.closing = true
-	all.mu.Unlock()
-	for _, s := range all.list() {
-		s.endIfEndless()
-	}
-}
-
 func (s *stream) endIfEndless() {
 	if s.endless() {
 		s.end(&refusal{allowed: true})
@@ -62,7 +50,7 @@ func (s *stream) endIfEndless() {
 }
 
 func (s *stream) watch() {
-	if closing := s.gateway.streams.add(s); closing {
+	if s.gateway.streams.add(s); s.gateway.stopped.Err() != nil {
 		s.endIfEndless()
 	}
 	// A reload between relay's look and this stream's joining the set has missed it.

@@ -51,6 +51,7 @@ type Gateway struct {
 	audit   *audit.Log
 	streams streams
 	aliases aliases
+	batch   *batcher
 	signIn  signIn
 	limits  limits
 	metrics *telemetry.Metrics
@@ -65,7 +66,7 @@ type Gateway struct {
 
 // New loads the policy file. It needs no provider or upstream to be up.
 func New(options Options) (*Gateway, error) {
-	g := &Gateway{logger: cmp.Or(options.Logger, slog.Default()), clock: options.Clock, aliases: newAliases()}
+	g := &Gateway{logger: cmp.Or(options.Logger, slog.Default()), clock: options.Clock, aliases: newAliases(), batch: newBatcher()}
 	if g.clock == nil {
 		g.clock = clock.System{}
 	}

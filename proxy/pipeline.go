@@ -86,7 +86,7 @@ func (x *exchange) pipeline() *refusal {
 	if err != nil {
 		return err
 	}
-	letOthersCatchUp()
+	x.gateway.batch.letOthersCatchUp()
 	response, err := x.forward(ctx, request)
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (g *Gateway) serveRoute(w http.ResponseWriter, r *http.Request, s *live.Sna
 	x.traced, x.record.Time = g.traces.Start(r), g.clock.Now()
 	x.modern = jsonrpc.Modern(first(r.Header["Mcp-Protocol-Version"]))
 
-	letOthersCatchUp()
+	g.batch.letOthersCatchUp()
 	err := x.pipeline()
 	started := x.record.Status != 0
 	if err != nil && !started {
@@ -110,7 +110,7 @@ func (g *Gateway) serveRoute(w http.ResponseWriter, r *http.Request, s *live.Sna
 	if err != nil && started && !err.reported {
 		panic(http.ErrAbortHandler) // or the client would take half an answer for a whole one
 	}
-	letOthersCatchUp() // net/http writes a small answer when the handler returns
+	g.batch.letOthersCatchUp() // net/http writes a small answer when the handler returns
 }
 
 // chosenTenant returns the tenant that a request asks for. Choices that

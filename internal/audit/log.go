@@ -14,9 +14,12 @@ import (
 
 const (
 	// flushDelay is how long a line waits for others to share its write.
-	flushDelay   = 20 * time.Millisecond
-	retryDelay   = time.Second
-	closeTimeout = 5 * time.Second
+	flushDelay = 20 * time.Millisecond
+	retryDelay = time.Second
+	// stallTimeout is how long a write may hang, as on a pipe that nobody reads, before it counts as failing.
+	stallTimeout = 5 * time.Second
+	// reopenTimeout is short, since a reload waits for it.
+	reopenTimeout = time.Second
 	// MaxBacklog is how many bytes of lines are held while they cannot be written.
 	MaxBacklog = 16 << 20
 )
@@ -25,10 +28,11 @@ const (
 // While writes fail it holds up to MaxBacklog bytes and retries; lines past
 // that are dropped and counted.
 type Log struct {
-	logger  *slog.Logger
-	path    string // empty when out is not ours to reopen
-	dropped atomic.Uint64
-	failing atomic.Bool
+	logger    *slog.Logger
+	path      string // empty when out is not ours to reopen
+	dropped   atomic.Uint64
+	failing   atomic.Bool
+	reopening atomic.Bool
 
 	mu      sync.Mutex  // guards pending, taken, timer and closed
 	pending []byte      // whole lines
@@ -126,7 +130,7 @@ func (l *Log) Flush() error {
 		return nil
 	}
 
-	n, err := l.out.Write(lines[l.torn:])
+	n, err := l.watchedWrite(lines[l.torn:])
 	l.settle(lines, l.torn+n, err == nil)
 	switch wasFailing := l.failing.Swap(err != nil); {
 	case err == nil && wasFailing:
@@ -135,6 +139,22 @@ func (l *Log) Flush() error {
 		l.logger.Error("cannot write the audit log; holding lines in memory", "error", err)
 	}
 	return err
+}
+
+// watchedWrite marks the log as failing if the write hangs.
+func (l *Log) watchedWrite(lines []byte) (int, error) {
+	marked := make(chan struct{})
+	stall := time.AfterFunc(stallTimeout, func() {
+		defer close(marked)
+		if !l.failing.Swap(true) {
+			l.logger.Error("cannot write the audit log; holding lines in memory", "error", "a write has hung for "+stallTimeout.String())
+		}
+	})
+	n, err := l.out.Write(lines)
+	if !stall.Stop() {
+		<-marked // or the mark could come after the caller has cleared it
+	}
+	return n, err
 }
 
 // settle puts back the lines that were not written to their end.
@@ -154,10 +174,33 @@ func (l *Log) settle(lines []byte, written int, whole bool) {
 }
 
 // Reopen starts a new file at the same path, after the old one was moved away.
+// If that hangs, it goes on in the background.
 func (l *Log) Reopen() error {
 	if l.path == "" {
 		return nil
 	}
+	if l.reopening.Swap(true) {
+		return errors.New("the last attempt has not ended")
+	}
+	return within(reopenTimeout, "it is put off", func() error {
+		defer l.reopening.Store(false)
+		return l.replaceFile()
+	})
+}
+
+// within stops waiting for work after limit, and then fails with outcome.
+func within(limit time.Duration, outcome string, work func() error) error {
+	ended := make(chan error, 1)
+	go func() { ended <- work() }()
+	select {
+	case err := <-ended:
+		return err
+	case <-time.After(limit):
+		return fmt.Errorf("%s: the audit's output has not responded in %s", outcome, limit)
+	}
+}
+
+func (l *Log) replaceFile() error {
 	file, err := openFile(l.path)
 	if err != nil {
 		return err
@@ -176,20 +219,12 @@ func (l *Log) Failing() bool { return l.failing.Load() }
 // Dropped counts the lines that were lost.
 func (l *Log) Dropped() uint64 { return l.dropped.Load() }
 
-// Close writes what is queued and closes the file. It gives up after
-// closeTimeout, since a pipe that nobody reads would hold it for ever.
+// Close writes what is queued and closes the file, unless that hangs.
 func (l *Log) Close() error {
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()
-	finished := make(chan error, 1)
-	go func() { finished <- l.finish() }()
-	select {
-	case err := <-finished:
-		return err
-	case <-time.After(closeTimeout):
-		return fmt.Errorf("the last audit lines may be lost: writing them has not ended in %s", closeTimeout)
-	}
+	return within(stallTimeout, "the last audit lines may be lost", l.finish)
 }
 
 func (l *Log) finish() error {

@@ -64,3 +64,40 @@ func TestRecentKeepsTheNewestAndCutsTheirText(t *testing.T) {
 		t.Errorf("the name is %q", name)
 	}
 }
+
+func TestAWriteThatHangsCountsAsFailingUntilItEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader, writer := io.Pipe()
+		defer writer.Close()
+		log := New(writer, quiet)
+		log.Write(&Record{})
+		time.Sleep(stallTimeout) // on the bubble's clock
+		early := log.Failing()
+		time.Sleep(2 * flushDelay)
+		stalled := log.Failing()
+		go io.Copy(io.Discard, reader)
+		if synctest.Wait(); early || !stalled || log.Failing() {
+			t.Errorf("failing before the limit: %v; after it: %v; once read: %v", early, stalled, log.Failing())
+		}
+	})
+}
+
+func TestReopenDoesNotWaitForAWriteThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader, writer := io.Pipe()
+		log, r := &Log{out: writer, path: filepath.Join(t.TempDir(), "audit"), logger: quiet}, &Record{Name: "a"}
+		log.Write(r)
+		for _, want := range []string{"it is put off", "the last attempt has not ended"} {
+			if err := log.Reopen(); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
+		}
+		old, _ := io.ReadAll(reader) // to its end, which the reopening brings
+		synctest.Wait()
+		log.Write(r)
+		err := errors.Join(log.Reopen(), log.Close())
+		if current, _ := os.ReadFile(log.path); err != nil || !bytes.Equal(old, r.appendLine(nil)) || !bytes.Equal(current, old) {
+			t.Errorf("%v; the old output has %s, and the file %s", err, old, current)
+		}
+	})
+}

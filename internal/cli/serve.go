@@ -102,7 +102,11 @@ func serveQuick(cmd *cobra.Command, quick config.Quick) error {
 }
 
 func serve(cmd *cobra.Command, options proxy.Options, announce func(address string)) (err error) {
+	cmd.SetErr(&lossyWriter{out: cmd.ErrOrStderr()})
 	options.Logger, options.Audit = newLogger(cmd), cmd.OutOrStdout()
+	// A reader of stdout that has gone then fails the audit's writes, and does not end the
+	// process. Not signal.Ignore, which the stdio servers would inherit.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	// Asked for before the file is loaded, since a SIGHUP would otherwise end the process.
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
@@ -116,7 +120,7 @@ func serve(cmd *cobra.Command, options proxy.Options, announce func(address stri
 	if err != nil {
 		return err
 	}
-	watching, stop := context.WithCancel(cmd.Context())
+	watching, stop := context.WithCancel(context.WithoutCancel(cmd.Context())) // a drain still serves calls
 	var watcher sync.WaitGroup
 	watcher.Go(func() { gateway.Watch(watching, hangups) })
 	defer watcher.Wait()

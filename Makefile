@@ -28,7 +28,8 @@ interop: $(NODE_MODULES)
 
 # BENCHFLAGS=-h lists the flags.
 bench: build
-	CGO_ENABLED=0 go run -trimpath ./internal/bench $(BENCHFLAGS)
+	CGO_ENABLED=0 go build -trimpath -o bin/bench ./internal/bench
+	exec bin/bench $(BENCHFLAGS)
 
 # The test bounds its own time.
 soak:

@@ -7,7 +7,9 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -137,6 +139,17 @@ func TestTargetsAreJudgedByMedians(t *testing.T) {
 	for _, want := range []string{"Target 1: missed. Target 2: met. Target 3: not run. Target 4: met.", "each of 9,984 idle streams"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in:\n%s", want, &out)
+		}
+	}
+}
+
+func TestAnOutputThatCannotBeWrittenIsRefusedBeforeTheRun(t *testing.T) {
+	dir := t.TempDir()
+	for path, want := range map[string]error{dir + "/new.md": nil, dir + "/absent/new.md": os.ErrNotExist, dir: syscall.EISDIR} {
+		for _, flag := range []string{"-markdown", "-svg"} {
+			if _, err := parseFlags([]string{flag, path}); !errors.Is(err, want) {
+				t.Errorf("%s %s: got %v, want %v", flag, path, err, want)
+			}
 		}
 	}
 }

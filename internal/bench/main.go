@@ -14,10 +14,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 type options struct {
@@ -34,8 +37,11 @@ type options struct {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := dispatch(ctx, os.Args[1:])
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("stopped, with no results: %w", context.Cause(ctx))
+	}
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -106,8 +112,30 @@ func parseFlags(args []string) (o options, err error) {
 		err = errors.New("nothing to run: only the main case runs on other proxies than the gateway")
 	case o.chart != "" && o.cases[0].name != mainCase:
 		err = errors.New("-svg needs the main case")
+	default:
+		err = errors.Join(checkOutput("-markdown", o.markdown), checkOutput("-svg", o.chart))
 	}
 	return o, err
+}
+
+// checkOutput fails before the run does, and changes no file.
+func checkOutput(flag, path string) error {
+	if path == "" {
+		return nil
+	}
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		err = unix.Access(filepath.Dir(path), unix.W_OK)
+	case err == nil && info.IsDir():
+		err = unix.EISDIR
+	case err == nil:
+		err = unix.Access(path, unix.W_OK)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: cannot write %s: %w", flag, path, err)
+	}
+	return nil
 }
 
 // choose returns those of all that a comma-separated list names, in the order

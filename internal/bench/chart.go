@@ -24,7 +24,7 @@ const chartStyle = `<style>
 func (r *results) chart() string {
 	const (
 		width, top, rowHeight = 720, 52, 44
-		left, longestBar      = 150, 480
+		left, longestBar      = 190, 440
 		title                 = "CPU per call on a busy core, in microseconds (less is better)"
 	)
 	var most float64

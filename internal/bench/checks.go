@@ -20,13 +20,15 @@ func (s *stage) checkRefusals(tell bool) error {
 	var refused []string
 	if s.proxy.checksToken {
 		for _, fault := range slices.Sorted(maps.Keys(s.issuer.bad)) {
-			status, _, err := s.probe(s.issuer.bad[fault], s.body(tenantID(0), allowedTool))
-			if err != nil {
-				return err
-			} else if status != http.StatusUnauthorized && status != http.StatusForbidden {
-				return fmt.Errorf("a token with %s got %d, not 401 or 403", fault, status)
+			for range 2 { // a cache must not take the first attempt for a pass
+				status, _, err := s.probe(s.issuer.bad[fault], s.body(tenantID(0), allowedTool))
+				if err != nil {
+					return err
+				} else if status != http.StatusUnauthorized && status != http.StatusForbidden {
+					return fmt.Errorf("a token with %s got %d, not 401 or 403", fault, status)
+				}
 			}
-			refused = append(refused, fmt.Sprintf("%s (%d)", fault, status))
+			refused = append(refused, fault)
 		}
 	}
 	forbidden := map[string]string{}

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"fmt"
 	"net"
@@ -18,15 +19,19 @@ const ours = "gateway"
 
 // A contender is a proxy under test.
 type contender struct {
-	name, title string
-	does        string
-	config      string   // in configs/
-	args        []string // the config's path follows them
-	versionArg  string
-	howToGet    string
-	checksToken bool
-	checksTool  bool
+	name, title  string
+	does         string
+	program      string   // if it is not name
+	config       string   // in configs/
+	args         []string // the config's path follows them
+	versionArg   string
+	howToGet     string
+	checksToken  bool
+	checksTool   bool
+	cachesTokens bool
 }
+
+const getHAProxy = "on Debian, run `apt-get install haproxy` (2.5 or later)"
 
 var contenders = []contender{
 	{
@@ -35,14 +40,19 @@ var contenders = []contender{
 		howToGet: "on Debian, run `apt-get install nginx-light`",
 	},
 	{
-		name: ours, title: "mcp-gateway", does: "JWT, policy, audit",
+		name: ours, title: "mcp-gateway", does: "cached JWT, policy, audit",
 		config: "gateway.yaml.tmpl", args: []string{"serve", "--config"}, versionArg: "version",
 		howToGet: "run `make build`, or name the binary with -gateway", checksToken: true, checksTool: true,
 	},
 	{
 		name: "haproxy", title: "HAProxy", does: "JWT, tool name",
 		config: "haproxy.cfg", args: []string{"-db", "-f"}, versionArg: "-v",
-		howToGet: "on Debian, run `apt-get install haproxy` (2.5 or later)", checksToken: true, checksTool: true,
+		howToGet: getHAProxy, checksToken: true, checksTool: true,
+	},
+	{
+		name: "haproxy-cache", title: "HAProxy with a cache", does: "cached JWT, tool name", program: "haproxy",
+		config: "haproxy.cfg", args: []string{"-db", "-f"}, versionArg: "-v",
+		howToGet: getHAProxy, checksToken: true, checksTool: true, cachesTokens: true,
 	},
 	{
 		name: "oauth2-proxy", title: "oauth2-proxy", does: "JWT",
@@ -56,7 +66,8 @@ func (c contender) String() string { return c.name }
 
 // find returns the program's path. Debian keeps servers off a user's PATH.
 func (c contender) find(gateway string) (string, error) {
-	places := []string{c.name, "/usr/sbin/" + c.name}
+	program := cmp.Or(c.program, c.name)
+	places := []string{program, "/usr/sbin/" + program}
 	if c.name == ours {
 		places = []string{gateway}
 	}
@@ -89,6 +100,7 @@ type settings struct {
 	Issuer, Audience, TenantClaim string
 	Tenants                       []string
 	Streams, Connections          int
+	CachesTokens                  bool
 }
 
 func newSettings(w workload, dir, upstream string, streams int) (settings, error) {
@@ -119,6 +131,7 @@ func listenOnLoopback() (*net.TCPListener, error) {
 
 // writeConfig returns the file's path.
 func (c contender) writeConfig(s settings) (string, error) {
+	s.CachesTokens = c.cachesTokens
 	var content bytes.Buffer
 	if err := configs.ExecuteTemplate(&content, c.config, s); err != nil {
 		return "", err

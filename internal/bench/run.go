@@ -54,7 +54,7 @@ func run(ctx context.Context, o options) (*results, error) {
 				return nil, fmt.Errorf("%s, case %s: %w", t.proxy.name, t.name, err)
 			}
 			r.samples[t.key()] = append(r.samples[t.key()], s)
-			progress("round %d/%d  %-13s  %-12s  %s", round, o.rounds, t.name, t.proxy.name, s)
+			progress("round %d/%d  %-13s  %-13s  %s", round, o.rounds, t.name, t.proxy.name, s)
 		}
 		slices.Reverse(trials) // nobody is always first
 	}

@@ -37,6 +37,9 @@ func (w *lossyWriter) Write(line []byte) (int, error) {
 			time.Now().Format(time.RFC3339), w.dropped)
 	}
 	own, w.stalled, w.dropped = append(own, line...), nil, 0
+	if len(own) == 0 {
+		return 0, nil
+	}
 	written := make(chan struct{})
 	go func() {
 		_, _ = w.out.Write(own) // there is nowhere to report it
@@ -46,6 +49,10 @@ func (w *lossyWriter) Write(line []byte) (int, error) {
 	case <-written:
 	case <-time.After(stderrPatience):
 		w.stalled = written
+		go func() {
+			<-written
+			_, _ = w.Write(nil) // tells of the dropped lines now, not with the next one
+		}()
 	}
 	return len(line), nil
 }

@@ -19,13 +19,15 @@ func TestLinesThatAStalledReaderMissedAreCounted(t *testing.T) {
 		if lines.Scan(); lines.Text() != "late" {
 			t.Errorf("got %q", lines.Text())
 		}
-		synctest.Wait()
+		if lines.Scan(); !strings.HasSuffix(lines.Text(), "count=2") {
+			t.Errorf("got %q", lines.Text())
+		}
 		go func() {
 			fmt.Fprintln(w, "next")
 			fmt.Fprintln(w, "last")
 			out.Close()
 		}()
-		if rest, _ := io.ReadAll(reader); !strings.HasSuffix(string(rest), "count=2\nnext\nlast\n") {
+		if rest, _ := io.ReadAll(reader); string(rest) != "next\nlast\n" {
 			t.Errorf("got %q", rest)
 		}
 	})

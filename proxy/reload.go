@@ -24,7 +24,7 @@ func (g *Gateway) Watch(ctx context.Context, hangups <-chan os.Signal) {
 			return
 		case <-hangups:
 			if err := g.audit.Reopen(); err != nil {
-				g.logger.Error("cannot reopen the audit log; the old file is still written", "error", err)
+				g.logger.Error("cannot reopen the audit log; the old file is still in use", "error", err)
 			}
 			g.live.Poll(true)
 		case <-time.After(g.live.PollInterval()):

@@ -115,7 +115,7 @@ func TestCloseGivesUpOnAReaderThatHasStalled(t *testing.T) {
 		defer unread.Close()
 		log := New(out, quiet)
 		log.Write(&Record{Name: "a"})
-		if err := log.Close(); err == nil || !strings.Contains(err.Error(), "audit lines may be lost") {
+		if err := log.Close(); err == nil || !strings.Contains(err.Error(), "1 audit lines were not written") {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,8 +17,6 @@ const (
 	retryDelay = time.Second
 	// stallTimeout is how long a write may hang, as on a pipe that nobody reads, before it counts as failing.
 	stallTimeout = 5 * time.Second
-	// reopenTimeout is short, since a reload waits for it.
-	reopenTimeout = time.Second
 	// MaxBacklog is how many bytes of lines are held while they cannot be written.
 	MaxBacklog = 16 << 20
 )
@@ -32,7 +29,9 @@ type Log struct {
 	path      string // empty when out is not ours to reopen
 	dropped   atomic.Uint64
 	failing   atomic.Bool
-	reopening atomic.Bool
+	unwritten atomic.Int64  // lines
+	reopens   atomic.Int64  // those asked for and not yet made
+	progress  chan struct{} // gets a value, if it has room, after each write
 
 	mu      sync.Mutex  // guards pending, taken, timer and closed
 	pending []byte      // whole lines
@@ -47,7 +46,9 @@ type Log struct {
 }
 
 // New returns a Log that writes to out.
-func New(out io.Writer, logger *slog.Logger) *Log { return &Log{out: out, logger: logger} }
+func New(out io.Writer, logger *slog.Logger) *Log {
+	return &Log{out: out, logger: logger, progress: make(chan struct{}, 1)}
+}
 
 // Open returns a Log that appends to the file at path.
 func Open(path string, logger *slog.Logger) (*Log, error) {
@@ -55,44 +56,9 @@ func Open(path string, logger *slog.Logger) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Log{out: endLastLine(file), path: path, logger: logger}, nil
-}
-
-func openFile(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("audit.path: %w", err)
-	}
-	return file, nil
-}
-
-// A mendingFile ends the half line that a full disk or a crash left in it, before it takes more.
-type mendingFile struct {
-	*os.File
-	torn bool
-}
-
-func endLastLine(file *os.File) *mendingFile {
-	info, err := file.Stat()
-	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-		return &mendingFile{File: file}
-	}
-	last := []byte{'\n'}
-	if reader, err := os.Open(file.Name()); err == nil {
-		_, _ = reader.ReadAt(last, info.Size()-1) // a file that cannot be read counts as whole
-		_ = reader.Close()
-	}
-	return &mendingFile{File: file, torn: last[0] != '\n'}
-}
-
-func (f *mendingFile) Write(lines []byte) (int, error) {
-	if f.torn {
-		if _, err := f.WriteString("\n"); err != nil {
-			return 0, err
-		}
-		f.torn = false
-	}
-	return f.File.Write(lines)
+	l := New(endLastLine(file), logger)
+	l.path = path
+	return l, nil
 }
 
 // Write queues a line for r.
@@ -105,6 +71,7 @@ func (l *Log) Write(r *Record) {
 		return
 	}
 	l.pending = r.appendLine(l.pending)
+	l.unwritten.Add(1)
 	l.schedule(flushDelay)
 }
 
@@ -130,7 +97,7 @@ func (l *Log) Flush() error {
 		return nil
 	}
 
-	n, err := l.watchedWrite(lines[l.torn:])
+	n, err := l.writeLines(lines[l.torn:])
 	l.settle(lines, l.torn+n, err == nil)
 	switch wasFailing := l.failing.Swap(err != nil); {
 	case err == nil && wasFailing:
@@ -141,8 +108,33 @@ func (l *Log) Flush() error {
 	return err
 }
 
+// pipePiece is the most that Linux writes to a pipe in one go, so that no other
+// writer, such as stderr, can get into the middle.
+const pipePiece = 4096
+
+// writeLines gives anything but a regular file whole lines in small pieces.
+// A slow reader then shows progress, and is not taken for one that has stalled.
+func (l *Log) writeLines(lines []byte) (written int, err error) {
+	whole := isRegular(l.out)
+	for written < len(lines) && err == nil {
+		piece := lines[written:]
+		if !whole && len(piece) > pipePiece {
+			piece = piece[:1+max(bytes.LastIndexByte(piece[:pipePiece], '\n'), bytes.IndexByte(piece, '\n'))]
+		}
+		var n int
+		n, err = l.watchedWrite(piece)
+		written += n
+		l.unwritten.Add(-int64(bytes.Count(piece[:n], []byte("\n"))))
+		select {
+		case l.progress <- struct{}{}:
+		default:
+		}
+	}
+	return written, err
+}
+
 // watchedWrite marks the log as failing if the write hangs.
-func (l *Log) watchedWrite(lines []byte) (int, error) {
+func (l *Log) watchedWrite(piece []byte) (int, error) {
 	marked := make(chan struct{})
 	stall := time.AfterFunc(stallTimeout, func() {
 		defer close(marked)
@@ -150,7 +142,7 @@ func (l *Log) watchedWrite(lines []byte) (int, error) {
 			l.logger.Error("cannot write the audit log; holding lines in memory", "error", "a write has hung for "+stallTimeout.String())
 		}
 	})
-	n, err := l.out.Write(lines)
+	n, err := l.out.Write(piece)
 	if !stall.Stop() {
 		<-marked // or the mark could come after the caller has cleared it
 	}
@@ -173,58 +165,29 @@ func (l *Log) settle(lines []byte, written int, whole bool) {
 	l.schedule(retryDelay)
 }
 
-// Reopen starts a new file at the same path, after the old one was moved away.
-// If that hangs, it goes on in the background.
-func (l *Log) Reopen() error {
-	if l.path == "" {
-		return nil
-	}
-	if l.reopening.Swap(true) {
-		return errors.New("the last attempt has not ended")
-	}
-	return within(reopenTimeout, "it is put off", func() error {
-		defer l.reopening.Store(false)
-		return l.replaceFile()
-	})
-}
-
-// within stops waiting for work after limit, and then fails with outcome.
-func within(limit time.Duration, outcome string, work func() error) error {
-	ended := make(chan error, 1)
-	go func() { ended <- work() }()
-	select {
-	case err := <-ended:
-		return err
-	case <-time.After(limit):
-		return fmt.Errorf("%s: the audit's output has not responded in %s", outcome, limit)
-	}
-}
-
-func (l *Log) replaceFile() error {
-	file, err := openFile(l.path)
-	if err != nil {
-		return err
-	}
-	_ = l.Flush() // what the old file does not take goes to the new one
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	old := l.out.(io.Closer)
-	l.out, l.torn = endLastLine(file), 0
-	return old.Close()
-}
-
 // Failing reports whether lines are being held back or dropped.
 func (l *Log) Failing() bool { return l.failing.Load() }
 
 // Dropped counts the lines that were lost.
 func (l *Log) Dropped() uint64 { return l.dropped.Load() }
 
-// Close writes what is queued and closes the file, unless that hangs.
+// Close writes what is queued and closes the file. It waits for a slow reader,
+// but not for one that has stalled.
 func (l *Log) Close() error {
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()
-	return within(stallTimeout, "the last audit lines may be lost", l.finish)
+	finished := make(chan error, 1)
+	go func() { finished <- l.finish() }()
+	for {
+		select {
+		case err := <-finished:
+			return err
+		case <-l.progress:
+		case <-time.After(stallTimeout):
+			return fmt.Errorf("%d audit lines were not written: a write has hung for %s", l.unwritten.Load(), stallTimeout)
+		}
+	}
 }
 
 func (l *Log) finish() error {
@@ -232,7 +195,7 @@ func (l *Log) finish() error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	if err != nil {
-		err = fmt.Errorf("%d audit lines were not written: %w", bytes.Count(l.pending, []byte("\n")), err)
+		err = fmt.Errorf("%d audit lines were not written: %w", l.unwritten.Load(), err)
 	}
 	if l.path != "" {
 		err = errors.Join(err, l.out.(io.Closer).Close())

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -82,22 +83,58 @@ func TestAWriteThatHangsCountsAsFailingUntilItEnds(t *testing.T) {
 	})
 }
 
-func TestReopenDoesNotWaitForAWriteThatHangs(t *testing.T) {
+func TestEachRotationDuringAWriteThatHangsIsMadeUpFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		reader, writer := io.Pipe()
 		log, r := &Log{out: writer, path: filepath.Join(t.TempDir(), "audit"), logger: quiet}, &Record{Name: "a"}
 		log.Write(r)
-		for _, want := range []string{"it is put off", "the last attempt has not ended"} {
-			if err := log.Reopen(); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("got %v, want %q", err, want)
-			}
+		first := log.Reopen()
+		if err := os.Rename(log.path, log.path+".1"); err != nil {
+			t.Fatal(err)
+		}
+		if second := log.Reopen(); !errors.Is(first, errPutOff) || !errors.Is(second, errPutOff) {
+			t.Errorf("got %v, then %v", first, second)
 		}
 		old, _ := io.ReadAll(reader) // to its end, which the reopening brings
 		synctest.Wait()
 		log.Write(r)
-		err := errors.Join(log.Reopen(), log.Close())
+		err := log.Close()
 		if current, _ := os.ReadFile(log.path); err != nil || !bytes.Equal(old, r.appendLine(nil)) || !bytes.Equal(current, old) {
 			t.Errorf("%v; the old output has %s, and the file %s", err, old, current)
+		}
+	})
+}
+
+// A slowPipe takes 2 KiB a second, and keeps its writes apart.
+type slowPipe struct{ writes [][]byte }
+
+func (p *slowPipe) Write(data []byte) (int, error) {
+	time.Sleep(time.Duration(len(data)) * time.Second / 2048) // on the bubble's clock
+	p.writes = append(p.writes, bytes.Clone(data))
+	return len(data), nil
+}
+
+func TestASlowReaderGetsWholeLinesAndIsWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var want []byte
+		out, logged := &slowPipe{}, &bytes.Buffer{}
+		log := New(out, slog.New(slog.NewTextHandler(logged, nil)))
+		control := strings.Repeat("\x01", MaxText) // each takes six bytes, so the line is longer than a piece
+		for i := range 300 {
+			r := &Record{RequestID: strconv.Itoa(i)}
+			if i == 150 {
+				r.Name, r.Method = control, control
+			}
+			log.Write(r)
+			want = r.appendLine(want)
+		}
+		if err := log.Close(); err != nil || logged.Len() > 0 || !bytes.Equal(bytes.Join(out.writes, nil), want) {
+			t.Errorf("%v; logged %s", err, logged)
+		}
+		for _, piece := range out.writes {
+			if !bytes.HasSuffix(piece, []byte("\n")) || (len(piece) > 4096 && bytes.Count(piece, []byte("\n")) > 1) {
+				t.Errorf("a write of %d bytes could be split in a line", len(piece))
+			}
 		}
 	})
 }

@@ -1,0 +1,105 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+)
+
+func openFile(path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("audit.path: %w", err)
+	}
+	return file, nil
+}
+
+// A mendingFile ends the half line that a full disk or a crash left in it, before it takes more.
+type mendingFile struct {
+	*os.File
+	torn bool
+}
+
+func endLastLine(file *os.File) *mendingFile {
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return &mendingFile{File: file}
+	}
+	last := []byte{'\n'}
+	if reader, err := os.Open(file.Name()); err == nil {
+		_, _ = reader.ReadAt(last, info.Size()-1) // a file that cannot be read counts as whole
+		_ = reader.Close()
+	}
+	return &mendingFile{File: file, torn: last[0] != '\n'}
+}
+
+func (f *mendingFile) Write(lines []byte) (int, error) {
+	if f.torn {
+		if _, err := f.WriteString("\n"); err != nil {
+			return 0, err
+		}
+		f.torn = false
+	}
+	return f.File.Write(lines)
+}
+
+func isRegular(out io.Writer) bool {
+	file, ok := out.(interface{ Stat() (os.FileInfo, error) })
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}
+
+// reopenTimeout is short, since a reload waits for it.
+const reopenTimeout = time.Second
+
+var errPutOff = errors.New("it is put off until the audit's output responds")
+
+// Reopen starts a new file at the same path, after the old one was moved away.
+// If that hangs, it goes on in the background and logs its outcome.
+func (l *Log) Reopen() error {
+	if l.path == "" {
+		return nil
+	}
+	if l.reopens.Add(1) > 1 {
+		return errPutOff
+	}
+	waiting, stop := context.WithTimeout(context.Background(), reopenTimeout)
+	defer stop()
+	ended := make(chan error)
+	go func() {
+		var err error
+		for asked := l.reopens.Load(); asked > 0; asked = l.reopens.Add(-asked) {
+			err = l.replaceFile()
+		}
+		select {
+		case ended <- err:
+		case <-waiting.Done():
+			l.logger.Warn("the reopening of the audit file that was put off has ended", "error", err)
+		}
+	}()
+	select {
+	case err := <-ended:
+		return err
+	case <-waiting.Done():
+		return errPutOff
+	}
+}
+
+func (l *Log) replaceFile() error {
+	file, err := openFile(l.path)
+	if err != nil {
+		return err
+	}
+	_ = l.Flush() // what the old file does not take goes to the new one
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	old := l.out.(io.Closer)
+	l.out, l.torn = endLastLine(file), 0
+	return old.Close()
+}

@@ -8,7 +8,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -150,6 +152,30 @@ func TestAnOutputThatCannotBeWrittenIsRefusedBeforeTheRun(t *testing.T) {
 			if _, err := parseFlags([]string{flag, path}); !errors.Is(err, want) {
 				t.Errorf("%s %s: got %v, want %v", flag, path, err, want)
 			}
+		}
+	}
+}
+
+func TestATurnGoesOnWhereTheLastOneEnded(t *testing.T) {
+	var tokens sync.Map
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, repeated := tokens.LoadOrStore(r.Header.Get("Authorization"), true); !repeated {
+			io.WriteString(w, "new")
+		}
+	}))
+	defer server.Close()
+	address := server.Listener.Addr().String()
+	l, err := newLoad(address, 0, []byte("new"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.close()
+	for i := range 100 {
+		l.requests = append(l.requests, post(address, strconv.Itoa(i), "{}"))
+	}
+	for range 4 {
+		if count, err := l.saturate(t.Context(), patience, 25); count != 25 || err != nil {
+			t.Fatalf("%d calls, %v", count, err)
 		}
 	}
 }

@@ -19,6 +19,7 @@ type load struct {
 	clients  []*client
 	requests [][]byte
 	want     []byte
+	sent     atomic.Int64 // picks the next request, so that a turn goes on where the last one ended
 	answered atomic.Int64
 }
 
@@ -41,8 +42,8 @@ func (l *load) close() {
 	}
 }
 
-func (l *load) call(c *client, i int) error {
-	if err := c.call(l.requests[i%len(l.requests)], l.want); err != nil {
+func (l *load) call(c *client) error {
+	if err := c.call(l.requests[int(l.sent.Add(1))%len(l.requests)], l.want); err != nil {
 		return err
 	}
 	l.answered.Add(1)
@@ -55,16 +56,12 @@ const unlimited = math.MaxInt
 // sent. It waits for the calls under way, and returns how many it made.
 func (l *load) saturate(ctx context.Context, d time.Duration, most int) (int, error) {
 	before, end := l.answered.Load(), time.Now().Add(d)
-	var next atomic.Int64
+	var begun atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	for _, c := range l.clients {
 		group.Go(func() error {
-			for ctx.Err() == nil && time.Now().Before(end) {
-				i := int(next.Add(1)) - 1
-				if i >= most {
-					break
-				}
-				if err := l.call(c, i); err != nil {
+			for ctx.Err() == nil && time.Now().Before(end) && begun.Add(1) <= int64(most) {
+				if err := l.call(c); err != nil {
 					return err
 				}
 			}
@@ -95,7 +92,7 @@ func (l *load) pace(ctx context.Context, d time.Duration, rate int) (latency, er
 	for _, c := range l.clients {
 		group.Go(func() error {
 			for i := range due {
-				if err := l.call(c, i); err != nil {
+				if err := l.call(c); err != nil {
 					return err
 				}
 				times[i] = microseconds(time.Since(dueAt(i)))

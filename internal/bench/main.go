@@ -2,7 +2,7 @@
 
 // Command bench measures the gateway beside nginx, HAProxy and oauth2-proxy.
 //
-// Each proxy runs alone on one core, as a new process for every round. The load
+// The proxies take turns on one core, as new processes for every round. The load
 // and a fixed-answer upstream share another core. All traffic is on loopback.
 // Run it with `make bench`; BENCHFLAGS=-h lists the flags.
 package main

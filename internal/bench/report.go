@@ -15,7 +15,7 @@ import (
 // markdown is the report. Its tables are padded, so that they also read in a terminal.
 func (r *results) markdown() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "Medians of %d × %s, with %d connections and the proxy on one core.\n%s\n", r.rounds, r.duration, connections, r.setting)
+	fmt.Fprintf(&out, "Medians of %d × %s in turns of %s, with %d connections and the proxy on one core.\n%s\n", r.rounds, r.duration, turn, connections, r.setting)
 	r.writeMain(&out)
 	r.writeCases(&out)
 	r.writeStreams(&out)

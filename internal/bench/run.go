@@ -40,23 +40,24 @@ type bench struct {
 	issuer   *issuer
 }
 
-// run gives every trial its turn in each round, so that a slow spell of the machine hits all alike.
 func run(ctx context.Context, o options) (*results, error) {
 	b, r := &bench{options: o}, &results{options: o, samples: map[key][]sample{}}
 	if err := b.prepare(ctx, r); err != nil {
 		return nil, err
 	}
-	trials := o.trials()
+	heats := intoHeats(o.trials())
 	for round := 1; round <= o.rounds; round++ {
-		for _, t := range trials {
-			s, err := b.runTrial(ctx, t, round)
+		for _, trials := range heats {
+			h, err := b.runHeat(ctx, trials, round)
 			if err != nil {
-				return nil, fmt.Errorf("%s, case %s: %w", t.proxy.name, t.name, err)
+				return nil, err
 			}
-			r.samples[t.key()] = append(r.samples[t.key()], s)
-			progress("round %d/%d  %-13s  %-13s  %s", round, o.rounds, t.name, t.proxy.name, s)
+			for _, s := range h {
+				r.samples[s.key()] = append(r.samples[s.key()], s.result)
+				progress("round %d/%d  %-13s  %-13s  %s", round, o.rounds, s.name, s.proxy.name, s.result)
+			}
+			slices.Reverse(trials) // nobody is always first
 		}
-		slices.Reverse(trials) // nobody is always first
 	}
 	return r, nil
 }
@@ -118,24 +119,32 @@ func (b *bench) findPrograms() (versions []string, missing error) {
 	return versions, missing
 }
 
-func (b *bench) runTrial(ctx context.Context, t trial, round int) (s sample, err error) {
-	stage, err := b.setUp(ctx, t, round)
-	defer stage.tearDown()
-	if err == nil && t.name == mainCase {
-		err = stage.checkRefusals(round == 1)
+func (b *bench) runHeat(ctx context.Context, trials []trial, round int) (h heat, err error) {
+	for _, t := range trials {
+		s, err := b.setUp(ctx, t, round)
+		defer s.tearDown()
+		if err == nil && t.name == mainCase {
+			err = s.checkRefusals(round == 1)
+		}
+		if h = append(h, s); err != nil {
+			return nil, s.explain(err)
+		}
 	}
-	if err == nil && t.name == streamsCase {
-		s, err = stage.measureStreams(ctx)
-	} else if err == nil {
-		s, err = stage.measureCalls(ctx)
+	if s := h[0]; s.name == streamsCase {
+		s.result, err = s.measureStreams(ctx)
+		err = s.explain(err)
+	} else {
+		err = h.measureCalls(ctx)
 	}
-	if err == nil && t.proxy.name == ours {
-		err = stage.checkRecords(s.answered)
+	if err != nil {
+		return nil, err
 	}
-	if stage.server != nil {
-		err = stage.server.explain(err)
-	}
-	return s, err
+	return h, h.each(func(s *stage) error {
+		if s.proxy.name != ours {
+			return nil
+		}
+		return s.checkRecords(s.result.answered)
+	})
 }
 
 // warmUp is long enough to fill pools and settle the heap.

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"time"
 )
 
 // A stage is one round of one trial: a new proxy before a new upstream.
@@ -21,6 +20,8 @@ type stage struct {
 	settings         settings
 	upstream, server *process
 	profile          profile
+	load             *load
+	result           sample
 }
 
 // setUp returns a stage to tear down even if it fails.
@@ -72,6 +73,9 @@ func (s *stage) startUpstream(listener *net.TCPListener) error {
 }
 
 func (s *stage) tearDown() {
+	if s.load != nil {
+		s.load.close()
+	}
 	for _, p := range []*process{s.server, s.upstream} {
 		if p != nil {
 			p.stop()
@@ -80,98 +84,12 @@ func (s *stage) tearDown() {
 	_ = os.RemoveAll(s.settings.Dir)
 }
 
-func (s *stage) measureCalls(ctx context.Context) (result sample, err error) {
-	l, err := newLoad(s.settings.Listen, 3*s.duration, s.answer(true))
-	if err != nil {
-		return result, err
+// explain says whose error it is.
+func (s *stage) explain(err error) error {
+	if err == nil {
+		return nil
+	} else if s.server != nil {
+		err = s.server.explain(err)
 	}
-	defer l.close()
-	requests := s.requests(s.settings.Listen, s.issuer.tokens[:max(s.tokens, 1)])
-	most := unlimited
-	if l.requests = requests; s.once {
-		l.requests, most = s.requests(s.settings.Listen, []string{s.issuer.spare}), len(requests)
-	}
-	// Each request once, so that every token is known; then for a while.
-	if _, err := l.saturate(ctx, patience, len(l.requests)); err != nil {
-		return result, err
-	}
-	if _, err := l.saturate(ctx, s.warmUp(), unlimited); err != nil {
-		return result, err
-	}
-
-	l.requests = requests
-	if err := s.profile.begin(ctx, s.server); err != nil {
-		return result, err
-	}
-	if result, err = s.throughput(ctx, l, most); err != nil {
-		return result, err
-	}
-	if err := s.profile.end(ctx, s.server); err != nil {
-		return result, err
-	}
-	if s.name == mainCase && s.rate > 0 {
-		if err := s.measurePaced(ctx, l, &result); err != nil {
-			return result, err
-		}
-	}
-	result.answered = int(l.answered.Load())
-	result.peak, err = s.server.memory(residentPeak)
-	return result, err
-}
-
-func (s *stage) throughput(ctx context.Context, l *load, most int) (sample, error) {
-	before, err := s.server.cpu()
-	if err != nil {
-		return sample{}, err
-	}
-	start := time.Now()
-	count, err := l.saturate(ctx, s.duration, most)
-	if err != nil {
-		return sample{}, err
-	} else if count == 0 {
-		return sample{}, errors.New("the round was over before a request was sent; raise -seconds")
-	}
-	elapsed := time.Since(start)
-	after, err := s.server.cpu()
-	return sample{
-		cpu:  microseconds(after-before) / float64(count),
-		rate: float64(count) / elapsed.Seconds(),
-		busy: float64(after-before) / float64(elapsed),
-	}, err
-}
-
-// measurePaced adds the figures at the fixed rate, where a proxy sleeps between
-// calls and so cannot share a wake-up among them.
-func (s *stage) measurePaced(ctx context.Context, l *load, result *sample) error {
-	before, err := s.server.cpu()
-	if err != nil {
-		return err
-	}
-	answered := l.answered.Load()
-	through, err := l.pace(ctx, s.duration, s.rate)
-	if err != nil {
-		return err
-	}
-	after, err := s.server.cpu()
-	if err != nil {
-		return err
-	}
-	direct, err := s.directLatency(ctx, l.want)
-	result.pacedCPU = microseconds(after-before) / float64(l.answered.Load()-answered)
-	result.added = latency{p50: through.p50 - direct.p50, p99: through.p99 - direct.p99}
-	return err
-}
-
-// directLatency is that of calling the upstream with no proxy between.
-func (s *stage) directLatency(ctx context.Context, want []byte) (latency, error) {
-	straight, err := newLoad(s.settings.Upstream, s.duration, want)
-	if err != nil {
-		return latency{}, err
-	}
-	defer straight.close()
-	straight.requests = [][]byte{s.directCall(s.settings.Upstream, s.issuer.tokens[0])}
-	if _, err := straight.saturate(ctx, patience, 10*connections); err != nil {
-		return latency{}, err
-	}
-	return straight.pace(ctx, s.duration, s.rate)
+	return fmt.Errorf("%s, case %s: %w", s.proxy.name, s.name, err)
 }

@@ -21,6 +21,8 @@ const (
 	MaxBacklog = 16 << 20
 )
 
+var errStalled = fmt.Errorf("a write has hung for %s", stallTimeout)
+
 // A Log writes records in the background, so that no call waits for the disk.
 // While writes fail it holds up to MaxBacklog bytes and retries; lines past
 // that are dropped and counted.
@@ -99,13 +101,18 @@ func (l *Log) Flush() error {
 
 	n, err := l.writeLines(lines[l.torn:])
 	l.settle(lines, l.torn+n, err == nil)
+	l.noteOutcome(err)
+	return err
+}
+
+// noteOutcome sets whether the log is failing, and logs a change.
+func (l *Log) noteOutcome(err error) {
 	switch wasFailing := l.failing.Swap(err != nil); {
 	case err == nil && wasFailing:
 		l.logger.Warn("the audit log is written again", "lines_dropped", l.dropped.Load())
 	case err != nil && !wasFailing:
 		l.logger.Error("cannot write the audit log; holding lines in memory", "error", err)
 	}
-	return err
 }
 
 // pipePiece is the most that Linux writes to a pipe in one go, so that no other
@@ -138,9 +145,7 @@ func (l *Log) watchedWrite(piece []byte) (int, error) {
 	marked := make(chan struct{})
 	stall := time.AfterFunc(stallTimeout, func() {
 		defer close(marked)
-		if !l.failing.Swap(true) {
-			l.logger.Error("cannot write the audit log; holding lines in memory", "error", "a write has hung for "+stallTimeout.String())
-		}
+		l.noteOutcome(errStalled)
 	})
 	n, err := l.out.Write(piece)
 	if !stall.Stop() {
@@ -185,9 +190,13 @@ func (l *Log) Close() error {
 			return err
 		case <-l.progress:
 		case <-time.After(stallTimeout):
-			return fmt.Errorf("%d audit lines were not written: a write has hung for %s", l.unwritten.Load(), stallTimeout)
+			return l.lost(errStalled)
 		}
 	}
+}
+
+func (l *Log) lost(cause error) error {
+	return fmt.Errorf("%d audit lines were not written: %w", l.unwritten.Load(), cause)
 }
 
 func (l *Log) finish() error {
@@ -195,7 +204,7 @@ func (l *Log) finish() error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	if err != nil {
-		err = fmt.Errorf("%d audit lines were not written: %w", l.unwritten.Load(), err)
+		err = l.lost(err)
 	}
 	if l.path != "" {
 		err = errors.Join(err, l.out.(io.Closer).Close())

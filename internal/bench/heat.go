@@ -30,23 +30,21 @@ func intoHeats(trials []trial) (heats [][]trial) {
 	return heats
 }
 
-// each takes the steps in order, each one for all stages.
-func (h heat) each(steps ...func(*stage) error) error {
-	for _, step := range steps {
-		for _, s := range h {
-			if err := step(s); err != nil {
-				return s.explain(err)
-			}
+// each takes a step for all stages, until it fails for one.
+func (h heat) each(step func(*stage) error) error {
+	for _, s := range h {
+		if err := step(s); err != nil {
+			return s.explain(err)
 		}
 	}
 	return nil
 }
 
 func (h heat) measureCalls(ctx context.Context) error {
-	err := h.each(
-		func(s *stage) error { return s.connect(ctx, time.Duration(len(h))*4*s.duration) },
-		func(s *stage) error { return s.warm(ctx) },
-	)
+	err := h.each(func(s *stage) error { return s.connect(ctx, time.Duration(len(h))*4*s.duration) })
+	if err == nil {
+		err = h.each(func(s *stage) error { return s.warm(ctx) })
+	}
 	if err == nil {
 		err = h.saturate(ctx)
 	}
@@ -70,8 +68,10 @@ func (s *stage) connect(ctx context.Context, life time.Duration) (err error) {
 	if s.load, err = newLoad(s.settings.Listen, life, s.answer(true)); err != nil {
 		return err
 	}
-	if s.load.requests = s.measuredRequests(); s.once {
+	if s.once {
 		s.load.requests = s.requests(s.settings.Listen, []string{s.issuer.spare})
+	} else {
+		s.load.requests = s.measuredRequests()
 	}
 	_, err = s.load.saturate(ctx, patience, len(s.load.requests))
 	return err

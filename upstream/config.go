@@ -30,7 +30,11 @@ type Config struct {
 	NoIdentityHeaders bool
 	Assertion         *AssertionConfig
 	Timeout           time.Duration
-	// TenantConnections keeps each connection to one tenant.
+	// SharedConnections lets tenants take turns on the same connections. A
+	// server that loses its place on a connection can then show one tenant's
+	// call or answer to another. By default, a connection serves one tenant.
+	SharedConnections bool
+	// TenantConnections asks for the default, and overrides SharedConnections.
 	TenantConnections bool
 	TLS               TLSConfig
 

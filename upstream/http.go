@@ -21,7 +21,7 @@ type httpServer struct {
 	addresses []address
 	host      string
 	transport transport
-	byTenant  bool
+	shared    bool // tenants share connections
 	turn      atomic.Uint32
 }
 
@@ -30,7 +30,7 @@ func (p *Pool) newHTTPServer(config Config) (*httpServer, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &httpServer{host: config.Host, transport: connections, byTenant: config.TenantConnections}
+	s := &httpServer{host: config.Host, transport: connections, shared: config.SharedConnections && !config.TenantConnections}
 	if len(config.URLs) == 0 {
 		return nil, errors.New("it needs a url or a command")
 	}
@@ -52,8 +52,9 @@ func (p *Pool) newHTTPServer(config Config) (*httpServer, error) {
 
 func (u *Upstream) doHTTP(ctx context.Context, c *policy.Caller, r *Request) (*Response, error) {
 	out := &outbound{method: r.Method, host: u.server.host, body: r.Body, silence: u.timeout, endless: r.Endless}
-	if u.server.byTenant {
-		out.owner = c.Tenant
+	out.owner = c.Tenant
+	if u.server.shared {
+		out.owner = policy.AnyTenant
 	}
 	var err error
 	if out.header, err = u.identity.appendHeaders(make([]Header, 0, 12+len(r.Header)), c); err != nil {

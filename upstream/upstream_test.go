@@ -187,3 +187,30 @@ func TestAnyListOfValuesCanBeReadBackFromItsHeader(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlySharedConnectionsServeTwoTenants(t *testing.T) {
+	server, _ := counting(t, func(w http.ResponseWriter, r *http.Request) { io.WriteString(w, r.RemoteAddr) })
+	for name, row := range map[string]struct {
+		config Config
+		shared bool
+	}{
+		"the zero value": {Config{}, false},
+		"shared":         {Config{SharedConnections: true}, true},
+		"both":           {Config{SharedConnections: true, TenantConnections: true}, false},
+	} {
+		row.config.URLs = []string{server.URL}
+		u := compile(t, row.config)
+		peer := func(tenant string) string {
+			response, err := u.Do(policy.NewContext(t.Context(), callerIn(tenant)), &Request{Method: http.MethodPost, Body: []byte("{}")})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer response.Body.Close()
+			address, _ := io.ReadAll(response.Body)
+			return string(address)
+		}
+		if first := peer("acme"); peer("acme") != first || (peer("globex") == first) != row.shared {
+			t.Errorf("%s: want a connection that acme uses twice, and globex too: %v", name, row.shared)
+		}
+	}
+}

@@ -109,7 +109,9 @@ func (b *body) readStatusAndHeaders(head *lines) (chunked bool, err error) {
 	if err != nil || len(code) != 3 || status < 100 || (!current && string(version) != "HTTP/1.0") {
 		return false, errFraming
 	}
-	b.response.Status, b.reusable = int(status), current
+	// A server often refuses or redirects a request without reading its body, and
+	// would then take that body for the start of the next request.
+	b.response.Status, b.reusable = int(status), current && status < http.StatusMultipleChoices
 	for {
 		if line, err = head.next(); err != nil || len(line) == 0 {
 			return chunked, err

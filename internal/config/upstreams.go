@@ -76,7 +76,7 @@ func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 		"assertion":        set(&u.Assertion, d.assertion),
 		"timeout":          set(&u.Timeout, d.duration),
 		"tls":              set(&u.TLS, d.upstreamTLS),
-		"connections":      func(n node) { u.TenantConnections = d.choice("shared", "tenant")(n) == "tenant" },
+		"connections":      func(n node) { u.SharedConnections = d.choice("tenant", "shared")(n) == "shared" },
 		"sessions":         func(n node) { u.Held = d.choice("pass", "held")(n) == "held" },
 		"idle":             set(&u.Idle, d.duration),
 		"per":              func(n node) { u.PerCaller = d.choice("tenant", "caller")(n) == "caller" },

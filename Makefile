@@ -3,7 +3,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X mcp-gateway/internal/cli.version=$(VERSION)
 
-NODE_DIR     := internal/interop/node
+NODE_DIR     := internal/test/interop/node
 NODE_MODULES := $(NODE_DIR)/node_modules/.package-lock.json
 SCRIPTS       = .ci/run $(shell git ls-files '*.sh')
 
@@ -24,16 +24,16 @@ race:
 
 # Go's test cache cannot see the programs that these tests start, hence -count=1.
 interop: $(NODE_MODULES)
-	go test -tags interop -count=1 -timeout 20m $(TESTFLAGS) -p 1 ./internal/interop/... ./internal/bench ./internal/store
+	go test -tags interop -count=1 -timeout 20m $(TESTFLAGS) -p 1 ./internal/test/interop/... ./internal/test/bench ./internal/store
 
 # BENCHFLAGS=-h lists the flags.
 bench: build
-	CGO_ENABLED=0 go build -trimpath -o bin/bench ./internal/bench
+	CGO_ENABLED=0 go build -trimpath -o bin/bench ./internal/test/bench
 	exec bin/bench $(BENCHFLAGS)
 
 # The test bounds its own time.
 soak:
-	cd internal/interop && go test -tags interop,soak -timeout 0 -v -run Soak -soak.time $(SOAKTIME)
+	cd internal/test/interop && go test -tags interop,soak -timeout 0 -v -run Soak -soak.time $(SOAKTIME)
 
 # Go fuzzes one target at a time.
 fuzz:
@@ -67,7 +67,7 @@ lint: $(NODE_MODULES)
 
 # Records a deliberate change to what the public packages export.
 api:
-	go test ./internal/apicheck -update
+	go test ./internal/test/apicheck -update
 
 clean:
 	rm -rf bin dist

@@ -15,7 +15,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/mcp/jsonrpc"
 )
 
 // TestMain fixes the seed. Pass -rapid.seed=0 for a new one on each run.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
-	"mcp-gateway/internal/broker"
-	"mcp-gateway/internal/live"
+	"mcp-gateway/internal/account/broker"
+	"mcp-gateway/internal/config/live"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/observe/telemetry"
 	"mcp-gateway/internal/rawjson"
-	"mcp-gateway/internal/telemetry"
 	"mcp-gateway/internal/template"
 	"mcp-gateway/policy"
 	"mcp-gateway/upstream"

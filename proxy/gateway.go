@@ -15,13 +15,13 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"mcp-gateway/internal/audit"
-	"mcp-gateway/internal/catalog"
+	"mcp-gateway/internal/backend/catalog"
 	"mcp-gateway/internal/clock"
 	"mcp-gateway/internal/config"
+	"mcp-gateway/internal/config/live"
 	"mcp-gateway/internal/limit"
-	"mcp-gateway/internal/live"
-	"mcp-gateway/internal/telemetry"
+	"mcp-gateway/internal/observe/audit"
+	"mcp-gateway/internal/observe/telemetry"
 	"mcp-gateway/upstream"
 )
 

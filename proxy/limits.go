@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/config/live"
 	"mcp-gateway/internal/limit"
-	"mcp-gateway/internal/live"
+	"mcp-gateway/internal/mcp/jsonrpc"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"mcp-gateway/internal/catalog"
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/backend/catalog"
+	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/upstream"
 )

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"mcp-gateway/internal/portal"
+	"mcp-gateway/internal/account/portal"
+	"mcp-gateway/internal/observe/telemetry"
 	"mcp-gateway/internal/rawjson"
-	"mcp-gateway/internal/telemetry"
 	"mcp-gateway/policy"
 )
 

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"mcp-gateway/authn"
-	"mcp-gateway/internal/audit"
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/config/live"
 	"mcp-gateway/internal/limit"
-	"mcp-gateway/internal/live"
+	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/observe/audit"
 	"mcp-gateway/policy"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
 )

@@ -8,11 +8,11 @@ import (
 	"sync"
 
 	"mcp-gateway/authn"
-	"mcp-gateway/internal/audit"
-	"mcp-gateway/internal/broker"
-	"mcp-gateway/internal/live"
-	"mcp-gateway/internal/login"
-	"mcp-gateway/internal/portal"
+	"mcp-gateway/internal/account/broker"
+	"mcp-gateway/internal/account/login"
+	"mcp-gateway/internal/account/portal"
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/observe/audit"
 	"mcp-gateway/internal/store"
 	"mcp-gateway/policy"
 )

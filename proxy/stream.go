@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"mcp-gateway/internal/sse"
+	"mcp-gateway/internal/mcp/sse"
 	"mcp-gateway/upstream"
 )
 

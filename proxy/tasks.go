@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 )
 

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"mcp-gateway/internal/jsonrpc"
-	"mcp-gateway/internal/live"
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 )
 

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
 )

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"sync"
 
-	"mcp-gateway/internal/jsonrpc"
 	"mcp-gateway/internal/limit"
+	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/mcp/sse"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/internal/seal"
-	"mcp-gateway/internal/sse"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"slices"
 
-	"mcp-gateway/internal/process"
+	"mcp-gateway/internal/backend/process"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/internal/template"
 	"mcp-gateway/policy"

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/internal/seal"
 	"mcp-gateway/policy"

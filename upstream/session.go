@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
 )

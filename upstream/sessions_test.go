@@ -5,7 +5,7 @@ import (
 	"errors"
 	"testing"
 
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/policy"
 )
 

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/backend/process"
 	"mcp-gateway/internal/clock"
-	"mcp-gateway/internal/jsonrpc"
-	"mcp-gateway/internal/process"
+	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"mcp-gateway/internal/jsonrpc"
+	"mcp-gateway/internal/mcp/jsonrpc"
 )
 
 // This file is HTTP/1.1's framing. A connection serves one tenant after

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"mcp-gateway/internal/cli/inspect"
 	"mcp-gateway/internal/config"
-	"mcp-gateway/internal/inspect"
 )
 
 func newCheck() *cobra.Command {

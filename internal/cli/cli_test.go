@@ -12,7 +12,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"mcp-gateway/internal/demo/sample"
+	"mcp-gateway/internal/cli/demo/sample"
 )
 
 func TestMain(m *testing.M) {

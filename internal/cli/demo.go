@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcp-gateway/internal/demo"
-	"mcp-gateway/internal/demo/sample"
+	"mcp-gateway/internal/cli/demo"
+	"mcp-gateway/internal/cli/demo/sample"
 )
 
 func newDemo() *cobra.Command {

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"mcp-gateway/internal/inspect"
+	"mcp-gateway/internal/cli/inspect"
 )
 
 func newDiff() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"mcp-gateway/internal/valkeytest"
+	"mcp-gateway/internal/test/valkeytest"
 )
 
 func TestTheSharedStore(t *testing.T) {

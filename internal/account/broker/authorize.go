@@ -1,0 +1,244 @@
+package broker
+
+import (
+	"crypto/rand"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"html/template"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"mcp-gateway/internal/account/login"
+	"mcp-gateway/internal/account/page"
+	"mcp-gateway/internal/config/live"
+)
+
+const (
+	// consentCookie ties a consent form to the browser that was shown it.
+	consentCookie = "mcp-gateway-consent"
+	maxState      = 1024
+)
+
+var (
+	//go:embed consent.html
+	consentBody string
+	consentPage = page.New[consentView](consentBody).Leaving()
+
+	challengeSyntax = regexp.MustCompile(`^[A-Za-z0-9_-]{43}$`)
+	browserSyntax   = regexp.MustCompile(`^[A-Z2-7]{26}$`)
+)
+
+type consentView struct {
+	Client, Publisher, Route, Destination string
+	Scopes                                []string
+	OnTheWeb                              bool
+	Action, Request                       string
+}
+
+// An authorization is a client's request, once it has been checked.
+type authorization struct {
+	Client     string   `json:"c"` // hashed
+	ClientName string   `json:"n"`
+	Redirect   string   `json:"u"`
+	State      string   `json:"s,omitempty"`
+	Challenge  string   `json:"p"`
+	Route      string   `json:"r,omitempty"`
+	Scopes     []string `json:"o,omitempty"`
+}
+
+// Authorize checks a client's request and asks the user. It asks every time,
+// and before the provider: the provider knows only the gateway's own client,
+// and would sign the user in for anybody without a word.
+func (b *Broker) Authorize(r *login.Request) error {
+	query := r.URL.Query()
+	c, err := b.client(r.Context(), query.Get("client_id"), r.Snapshot.Login)
+	if errors.Is(err, errBusy) {
+		return err
+	}
+	var redirect *url.URL
+	if err == nil {
+		redirect, err = c.redirect(query.Get("redirect_uri"), r.Snapshot.Login)
+	}
+	if err != nil || len(query["client_id"]) > 1 || len(query["redirect_uri"]) > 1 {
+		r.Audit.Method = "authorize"
+		return &page.Problem{
+			Status: http.StatusBadRequest, Reason: "invalid_client", Cause: err, Title: "This client, or the address that it gave, is not known",
+			Advice: "Nothing was sent to it. Clear this server's authentication in your MCP client, so that it registers anew, and connect again.",
+		}
+	}
+	a := &authorization{Client: hashClientID(query.Get("client_id")), ClientName: c.displayName(), Redirect: redirect.String()}
+	if err := a.read(query, r.Snapshot); err != nil {
+		r.Audit.Method = "authorize"
+		return a.fail(r, err, redirect)
+	}
+
+	browser := login.CookieValue(r.Request, r.Snapshot, consentCookie)
+	if !browserSyntax.MatchString(browser) {
+		browser = rand.Text()
+	}
+	r.SetCookie(consentCookie, browser, login.EnvelopeLife)
+	view := consentView{
+		Client: a.ClientName, Publisher: c.publisher, Scopes: a.Scopes, OnTheWeb: onTheWeb(redirect),
+		Destination: Destination(a.Redirect), Action: r.Snapshot.URL + ConsentPath,
+	}
+	if a.Route != "" {
+		view.Route = r.Snapshot.URL + a.Route
+	}
+	if view.Request, err = b.login.Wrap(r, "consent "+browser, a); err != nil {
+		return err
+	}
+	return consentPage.Write(r.W, http.StatusOK, view)
+}
+
+// Destination says, for a person, where a redirect URI leads.
+func Destination(redirect string) string {
+	u, err := url.Parse(redirect)
+	switch {
+	case err != nil:
+		return redirect
+	case onTheWeb(u):
+		return u.Host
+	case u.Scheme == "http" || u.Scheme == "https":
+		return "a program on your computer (" + u.Host + ")"
+	}
+	return "the app that opens " + u.Scheme + "://" + u.Host
+}
+
+func (a *authorization) read(query url.Values, s *live.Snapshot) (err *Error) {
+	if state := query.Get("state"); len(state) > maxState || !utf8.ValidString(state) {
+		return &Error{Code: "invalid_request", Description: "state must be text of at most 1024 bytes"}
+	}
+	a.State, a.Challenge = query.Get("state"), query.Get("code_challenge")
+	switch {
+	case repeats(query):
+		return errRepeated
+	case !query.Has("response_type"):
+		return &Error{Code: "invalid_request", Description: "response_type is missing"}
+	case query.Get("response_type") != "code":
+		return &Error{Code: "unsupported_response_type", Description: "response_type must be code"}
+	case query.Get("code_challenge_method") != "S256" || !challengeSyntax.MatchString(a.Challenge):
+		return &Error{Code: "invalid_request", Description: "PKCE is required, with code_challenge_method S256"}
+	}
+	// Scopes that are not on offer are passed over: clients ask for all sorts.
+	asked := strings.Fields(query.Get("scope"))
+	a.Scopes = slices.DeleteFunc(offeredScopes(s), func(scope string) bool { return !slices.Contains(asked, scope) })
+	if a.Route, err = routeOf(query, s); a.Route == "" && len(s.Routes) == 1 {
+		a.Route = s.Rules.Routes[0].Path
+	}
+	return err
+}
+
+var errRepeated = &Error{Code: "invalid_request", Description: "a parameter is repeated"}
+
+func repeats(params url.Values) bool {
+	for name, values := range params {
+		if len(values) > 1 && name != "resource" {
+			return true
+		}
+	}
+	return false
+}
+
+// routeOf returns the path of the route that the resource parameter names, if there is one.
+func routeOf(params url.Values, s *live.Snapshot) (string, *Error) {
+	if params.Get("resource") == "" {
+		return "", nil
+	}
+	resource, _, _ := strings.Cut(params.Get("resource"), "?")
+	path, ours := strings.CutPrefix(strings.TrimSuffix(resource, "/"), s.URL)
+	if !ours || s.Routes[path] == nil || len(params["resource"]) > 1 {
+		return "", &Error{Code: "invalid_target", Description: "resource must be the URL of one route of this gateway"}
+	}
+	return path, nil
+}
+
+// address is the client's redirect URI with an answer in it.
+func (a *authorization) address(s *live.Snapshot, answer url.Values) string {
+	if answer.Set("iss", s.URL); a.State != "" {
+		answer.Set("state", a.State)
+	}
+	if strings.Contains(a.Redirect, "?") {
+		return a.Redirect + "&" + answer.Encode()
+	}
+	return a.Redirect + "?" + answer.Encode()
+}
+
+func (a *authorization) errorAddress(s *live.Snapshot, err *Error) string {
+	return a.address(s, url.Values{"error": {err.Code}, "error_description": {err.Description}})
+}
+
+// fail sends an error to the client. A website or an app gets it only by the
+// user's click, or anybody could register one and use the gateway as a redirector.
+func (a *authorization) fail(r *login.Request, err *Error, redirect *url.URL) error {
+	if redirect.Scheme == "http" { // on loopback
+		r.Audit.Reason = err.Code
+		return r.Redirect(a.errorAddress(r.Snapshot, err))
+	}
+	return a.withWayBack(r, err, &page.Problem{
+		Status: http.StatusBadRequest, Reason: err.Code, Title: "The client's request is not valid",
+		Advice: "Its maker has to mend this: " + err.Description + ".",
+	})
+}
+
+func (a *authorization) withWayBack(r *login.Request, err *Error, problem *page.Problem) *page.Problem {
+	problem.Link = template.URL(a.errorAddress(r.Snapshot, err)) //nolint:gosec // parseRedirect has checked the scheme
+	problem.LinkText = "Return to " + Destination(a.Redirect)
+	return problem
+}
+
+// Consent takes the user's answer, and goes on to the provider.
+func (b *Broker) Consent(r *login.Request) error {
+	r.Audit.Method = "consent"
+	if err := r.ReadForm(); err != nil {
+		return err
+	}
+	var a authorization
+	if !b.login.Unwrap(r, "consent "+login.CookieValue(r.Request, r.Snapshot, consentCookie), r.PostForm.Get("request"), &a) {
+		return r.Retry(http.StatusBadRequest, "consent_state", "This page has expired, or was opened in another browser", nil)
+	}
+	if r.Audit.Name = a.ClientName; r.PostForm.Get("decision") != "allow" {
+		r.Audit.Reason = "access_denied"
+		return r.Redirect(a.errorAddress(r.Snapshot, &Error{Code: "access_denied", Description: "the user said no"}))
+	}
+	request, err := json.Marshal(a)
+	if err != nil {
+		return err
+	}
+	return b.login.Begin(r, login.Intent{Broker: request})
+}
+
+// Resume ends a sign-in that Consent began: with a code, or with a page that says why not.
+func (b *Broker) Resume(r *login.Request, intent login.Intent, session *login.Session, failure error) error {
+	var a authorization
+	if err := json.Unmarshal(intent.Broker, &a); err != nil {
+		return err
+	}
+	if r.Audit.Name = a.ClientName; failure == nil {
+		failure = b.createGrant(r, &a, session)
+	}
+	if failure == nil {
+		return r.Redirect(a.address(r.Snapshot, url.Values{"code": {mint(session, kindCode, 0)}}))
+	}
+	err := &Error{Code: "access_denied", Description: "the sign-in failed"}
+	if _, explained := errors.AsType[*page.Problem](failure); !explained && !errors.Is(failure, login.ErrEnded) {
+		err = AsError(failure)
+	}
+	return a.withWayBack(r, err, r.ProblemOf(failure))
+}
+
+func (b *Broker) createGrant(r *login.Request, a *authorization, session *login.Session) error {
+	sessions, err := b.login.Sessions(r.Snapshot)
+	if err != nil {
+		return err
+	}
+	session.Grant = &login.Grant{
+		Client: a.Client, ClientName: a.ClientName, Redirect: a.Redirect, Route: a.Route, Scopes: a.Scopes,
+		Challenge: a.Challenge, Key: []byte(rand.Text() + rand.Text()),
+	}
+	return sessions.Create(r.Context(), session)
+}

@@ -1,0 +1,115 @@
+// Package broker is the OAuth 2.1 server that MCP clients sign in with. Behind
+// it, the gateway uses its one client at the company's provider.
+//
+// It is narrow on purpose: public clients, the code flow with PKCE, and opaque
+// tokens for this gateway's routes.
+package broker
+
+import (
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"slices"
+
+	"github.com/modelcontextprotocol/go-sdk/oauthex"
+
+	"mcp-gateway/internal/account/login"
+	"mcp-gateway/internal/config/live"
+)
+
+// Paths, below the public URL.
+const (
+	MetadataPath  = "/.well-known/oauth-authorization-server"
+	AuthorizePath = "/auth/authorize"
+	ConsentPath   = "/auth/consent"
+	TokenPath     = "/auth/token" //nolint:gosec // a path
+	RegisterPath  = "/auth/register"
+	RevokePath    = "/auth/revoke"
+)
+
+// A Broker outlives reloads; its settings come with each snapshot.
+type Broker struct {
+	login     *login.Service
+	documents *documents
+}
+
+// New returns a Broker whose users sign in through service.
+func New(service *login.Service) *Broker {
+	return &Broker{login: service, documents: newDocuments(net.DefaultResolver, &net.Dialer{}, nil, service.Now)}
+}
+
+// Metadata returns the document of RFC 8414.
+func Metadata(s *live.Snapshot) ([]byte, error) {
+	return json.Marshal(oauthex.AuthServerMeta{
+		Issuer:                                     s.URL,
+		AuthorizationEndpoint:                      s.URL + AuthorizePath,
+		TokenEndpoint:                              s.URL + TokenPath,
+		RegistrationEndpoint:                       s.URL + RegisterPath,
+		RevocationEndpoint:                         s.URL + RevokePath,
+		JWKSURI:                                    s.URL + "/.well-known/jwks.json",
+		ScopesSupported:                            offeredScopes(s),
+		ResponseTypesSupported:                     []string{"code"},
+		ResponseModesSupported:                     []string{"query"},
+		GrantTypesSupported:                        grantTypes,
+		TokenEndpointAuthMethodsSupported:          []string{"none"},
+		RevocationEndpointAuthMethodsSupported:     []string{"none"},
+		CodeChallengeMethodsSupported:              []string{"S256"},
+		ClientIDMetadataDocumentSupported:          s.Login.ClientDocuments,
+		AuthorizationResponseIssParameterSupported: true,
+	})
+}
+
+var grantTypes = []string{"authorization_code", "refresh_token"}
+
+// offeredScopes is what a client can narrow its grant to: what routes need, and
+// what the provider is asked for, since a who may name that.
+func offeredScopes(s *live.Snapshot) []string {
+	scopes := slices.DeleteFunc(slices.Clone(s.Login.Scopes), func(scope string) bool {
+		return slices.Contains([]string{"openid", "email", "profile", "offline_access"}, scope)
+	})
+	for _, route := range s.Routes {
+		scopes = append(scopes, route.Scopes...)
+	}
+	slices.Sort(scopes)
+	return slices.Compact(scopes)
+}
+
+// An Error is an OAuth error. Its description is printable ASCII without
+// quotes, and never repeats what the client sent.
+type Error struct {
+	Code        string `json:"error"`
+	Description string `json:"error_description"`
+	Cause       error  `json:"-"`
+}
+
+func (e *Error) Error() string { return e.Description }
+
+// AsError words any error for an OAuth client. A provider or store that is
+// down must not look like a refusal, which would cost the client its login.
+func AsError(err error) *Error {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e
+	}
+	if errors.Is(err, login.ErrEnded) {
+		return &Error{"invalid_grant", "the grant has expired or was revoked; sign in again", err}
+	}
+	return &Error{"temporarily_unavailable", "the provider or the store is out of reach; try again shortly", err}
+}
+
+// Write sends e from an endpoint.
+func (e *Error) Write(w http.ResponseWriter) {
+	status := http.StatusBadRequest
+	if e.Code == "temporarily_unavailable" {
+		status = http.StatusServiceUnavailable
+		w.Header().Set("Retry-After", "5")
+	}
+	writeJSON(w, status, e)
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // a client that has gone cannot be told
+}

@@ -1,0 +1,135 @@
+package broker
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"mcp-gateway/authn"
+	"mcp-gateway/internal/account/login"
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/store"
+)
+
+// A code or token names its grant and is authenticated by the grant's key, so
+// the store holds none of them, and deleting the grant ends them all. After the
+// prefix, with its format version, come the kind, a number, some random bytes,
+// the grant's id and the tag.
+const (
+	tokenPrefix = "mcpb1_" //nolint:gosec // a prefix
+	headSize    = 1 + 8 + 8
+	maxToken    = 256
+)
+
+type kind byte
+
+const (
+	kindCode    kind = 'c'
+	kindAccess  kind = 'a' // its number is its expiry, in Unix seconds
+	kindRefresh kind = 'r' // its number is its generation
+)
+
+// IsToken reports whether token has the form of the broker's.
+func IsToken(token string) bool { return strings.HasPrefix(token, tokenPrefix) }
+
+func mint(s *login.Session, k kind, number int64) string {
+	body := binary.BigEndian.AppendUint64([]byte{byte(k)}, uint64(number))
+	body = append(append(body, rand.Text()[:8]...), s.ID...)
+	return tokenPrefix + base64.RawURLEncoding.EncodeToString(append(body, tag(s, body)...))
+}
+
+func tag(s *login.Session, body []byte) []byte {
+	mac := hmac.New(sha256.New, s.Grant.Key)
+	mac.Write(body)
+	return mac.Sum(nil)
+}
+
+// A credential is a code or token that is genuine, and whose grant is alive.
+type credential struct {
+	kind     kind
+	number   int64
+	session  *login.Session
+	sessions *login.Sessions
+}
+
+var errForged = fmt.Errorf("%w: the token is not one that this gateway gave out", login.ErrEnded)
+
+func (b *Broker) open(ctx context.Context, s *live.Snapshot, token string, kinds ...kind) (*credential, error) {
+	if !IsToken(token) || len(token) > maxToken || !s.Brokers() {
+		return nil, errForged
+	}
+	raw, err := base64.RawURLEncoding.Strict().DecodeString(token[len(tokenPrefix):])
+	if err != nil || len(raw) <= headSize+sha256.Size || !slices.Contains(kinds, kind(raw[0])) {
+		return nil, errForged
+	}
+	body := raw[:len(raw)-sha256.Size]
+	c := &credential{kind: kind(raw[0]), number: int64(binary.BigEndian.Uint64(raw[1:]))}
+	if c.sessions, err = b.login.Sessions(s); err != nil {
+		return nil, err
+	}
+	if c.session, err = c.sessions.Get(ctx, string(body[headSize:])); err != nil {
+		return nil, err
+	}
+	if c.session.Grant == nil || !hmac.Equal(raw[len(body):], tag(c.session, body)) {
+		return nil, errForged
+	}
+	return c, nil
+}
+
+// scopes is what the provider granted, narrowed to what the client asked for.
+func scopes(s *login.Session) []string {
+	if len(s.Grant.Scopes) == 0 {
+		return s.Scopes
+	}
+	return slices.DeleteFunc(slices.Clone(s.Scopes), func(scope string) bool { return !slices.Contains(s.Grant.Scopes, scope) })
+}
+
+// Verify returns the identity behind an access token that was sent to route.
+// It reads the store each time, so a revocation holds on every replica at once.
+func (b *Broker) Verify(ctx context.Context, s *live.Snapshot, token, route string) (*authn.Identity, error) {
+	c, err := b.open(ctx, s, token, kindAccess)
+	if err != nil {
+		return nil, err
+	}
+	expires := time.Unix(c.number, 0)
+	if !b.login.Now().Before(expires) {
+		return nil, &authn.Error{Reason: "token_expired", Err: errors.New("the broker's access token has expired")}
+	}
+	if err := c.bind(ctx, route); errors.Is(err, errOtherRoute) {
+		return nil, &authn.Error{Reason: "token_wrong_audience", Err: err}
+	} else if err != nil {
+		return nil, err
+	}
+	id, err := c.session.Identity(s)
+	if err == nil {
+		id.Scopes, id.Expires = scopes(c.session), expires
+	}
+	return id, err
+}
+
+var errOtherRoute = &Error{Code: "invalid_target", Description: "the grant is for another route"}
+
+// bind checks the grant's route. The grant of a client that named none takes the first.
+func (c *credential) bind(ctx context.Context, route string) (err error) {
+	if route != "" && c.session.Grant.Route == "" {
+		c.session, err = c.sessions.Update(ctx, c.session.ID, func(s *login.Session) error {
+			if s.Grant.Route != "" {
+				return store.ErrKeep
+			}
+			s.Grant.Route = route
+			return nil
+		})
+	}
+	if err == nil && route != "" && c.session.Grant.Route != route {
+		return errOtherRoute
+	}
+	return err
+}

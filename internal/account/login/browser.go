@@ -1,0 +1,171 @@
+package login
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/store"
+)
+
+const (
+	// SessionCookie holds a browser session's id, and nothing else.
+	SessionCookie = "mcp-gateway-session"
+
+	// confirmInterval is how old a browser's claims get before the provider is asked again.
+	confirmInterval = 5 * time.Minute
+	// outageGrace bounds how long old claims serve while the provider is down.
+	outageGrace = time.Hour
+	// outageRetry is the least time between attempts during an outage.
+	outageRetry = 30 * time.Second
+	maxReturn   = 1024
+)
+
+// Login begins a browser's sign-in.
+func (s *Service) Login(r *Request) error {
+	return s.Begin(r, Intent{Return: returnPath(r.URL.Query().Get("return"))})
+}
+
+// returnPath keeps a return address on the gateway. It is later put behind the
+// public URL, so it can name no other host; cleaning keeps it under the prefix.
+func returnPath(address string) string {
+	u, err := url.Parse(address)
+	if err != nil || len(address) > maxReturn || !strings.HasPrefix(address, "/") || u.Host != "" || strings.Contains(u.Path, `\`) {
+		return "/"
+	}
+	return (&url.URL{Path: path.Clean(u.Path), RawQuery: u.Query().Encode()}).String()
+}
+
+// StartBrowser stores a browser's new session, in place of any that it had.
+func (s *Service) StartBrowser(r *Request, session *Session, intent Intent) error {
+	sessions, err := s.Sessions(r.Snapshot)
+	if err != nil {
+		return err
+	}
+	if err := sessions.endBrowser(r); err != nil {
+		return err
+	}
+	if err := sessions.Create(r.Context(), session); err != nil {
+		return err
+	}
+	r.Note(session)
+	r.SetCookie(SessionCookie, session.ID, r.Snapshot.Login.Browser.Max)
+	return r.Redirect(r.Snapshot.URL + intent.Return)
+}
+
+// Logout ends the session on the server, so that a copy of the cookie is dead too.
+func (s *Service) Logout(r *Request) error {
+	r.Audit.Method = "logout"
+	if err := r.ReadForm(); err != nil {
+		return err
+	}
+	sessions, err := s.Sessions(r.Snapshot)
+	if err == nil {
+		err = sessions.endBrowser(r)
+	}
+	if err != nil {
+		return err
+	}
+	r.SetCookie(SessionCookie, "", 0)
+	return r.Redirect(r.Snapshot.URL + "/")
+}
+
+func (all *Sessions) endBrowser(r *Request) error {
+	session, err := all.browser(r.Context(), CookieValue(r.Request, r.Snapshot, SessionCookie))
+	if errors.Is(err, ErrEnded) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	r.Note(session)
+	return all.Delete(r.Context(), session.ID)
+}
+
+// browser refuses a grant's id, which the client's tokens give away.
+func (all *Sessions) browser(ctx context.Context, cookie string) (*Session, error) {
+	if cookie == "" {
+		return nil, ErrEnded
+	}
+	session, err := all.Get(ctx, cookie)
+	if err == nil && session.Grant != nil {
+		return nil, ErrEnded
+	}
+	return session, err
+}
+
+// Browser returns the session of a cookie, confirmed with the provider if that is due.
+func (s *Service) Browser(ctx context.Context, snapshot *live.Snapshot, cookie string) (*Session, error) {
+	sessions, err := s.Sessions(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	session, err := sessions.browser(ctx, cookie)
+	if err != nil {
+		return nil, err
+	}
+	now := s.Now()
+	if session.due(now) {
+		return sessions.confirmBrowser(ctx, session)
+	}
+	// Writing down each use would cost a disk flush for each call.
+	if now.Sub(session.Seen) < min(time.Minute, snapshot.Login.Browser.Idle/10) {
+		return session, nil
+	}
+	return sessions.Update(ctx, cookie, func(s *Session) error {
+		s.Seen = now
+		return nil
+	})
+}
+
+func (s *Session) due(now time.Time) bool {
+	return s.RefreshToken != "" && (now.Sub(s.Confirmed) >= confirmInterval || !now.Before(s.Vouched))
+}
+
+var errFresh = errors.New("another request has confirmed the session")
+
+func (all *Sessions) confirmBrowser(ctx context.Context, old *Session) (*Session, error) {
+	now := all.service.Now()
+	usable := now.Before(old.Vouched) && now.Sub(old.Confirmed) < outageGrace
+	if usable && now.Before(old.Postponed) {
+		return old, nil
+	}
+	session, err := Await(ctx, func() (*Session, error) {
+		return all.Confirm(ctx, old.ID, func(s *Session) error {
+			if !s.due(now) || (usable && now.Before(s.Postponed)) {
+				return errFresh
+			}
+			return nil
+		}, func(*Session) {})
+	})
+	switch {
+	case errors.Is(err, errFresh):
+		return all.Get(ctx, old.ID)
+	case err == nil || errors.Is(err, ErrEnded) || errors.Is(err, store.ErrUnavailable) || !usable:
+		return session, err
+	}
+	return all.Update(ctx, old.ID, func(s *Session) error {
+		s.Postponed, s.Seen = all.service.Now().Add(outageRetry), now
+		return nil
+	})
+}
+
+// Await repeats try while another request, on any replica, holds the lease.
+func Await(ctx context.Context, try func() (*Session, error)) (*Session, error) {
+	ctx, cancel := context.WithTimeout(ctx, providerTimeout)
+	defer cancel()
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		session, err := try()
+		if !errors.Is(err, ErrBusy) {
+			return session, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(pause):
+		}
+	}
+}

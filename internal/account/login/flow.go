@@ -1,0 +1,152 @@
+package login
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+
+	"mcp-gateway/internal/account/page"
+)
+
+const (
+	pendingCookie = "mcp-gateway-login-"
+	// maxPending bounds the sign-ins that one browser has under way, and so its cookies.
+	maxPending = 3
+	// maxCookie leaves room for the name within a browser's 4 KB.
+	maxCookie = 3900
+)
+
+// An Intent is what a sign-in is for.
+type Intent struct {
+	// Return is a path on the gateway, for a browser's sign-in.
+	Return string `json:"r,omitempty"`
+	// Broker is the request of an MCP client.
+	Broker json.RawMessage `json:"b,omitempty"`
+}
+
+type pending struct {
+	Intent
+	Issuer   string `json:"i"`
+	Nonce    string `json:"n"`
+	Verifier string `json:"v"`
+}
+
+// Begin sends the browser to the provider.
+func (s *Service) Begin(r *Request, intent Intent) error {
+	c, err := s.client(r.Context(), r.Snapshot)
+	if err != nil {
+		return err
+	}
+	state := rand.Text()
+	p := pending{Intent: intent, Issuer: c.source.Issuer, Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier()}
+	wrapped, err := s.Wrap(r, "login "+state, p)
+	if err != nil || len(wrapped) > maxCookie {
+		return r.Retry(http.StatusBadRequest, "too_large", "The sign-in request is too large", err)
+	}
+	r.dropOldPending()
+	r.SetCookie(pendingName(state), wrapped, EnvelopeLife)
+	options := []oauth2.AuthCodeOption{oidc.Nonce(p.Nonce), oauth2.S256ChallengeOption(p.Verifier)}
+	for name, value := range r.Snapshot.Login.AuthorizeParams {
+		options = append(options, oauth2.SetAuthURLParam(name, value))
+	}
+	return r.Redirect(c.AuthCodeURL(state, options...))
+}
+
+// pendingName gives each sign-in a cookie of its own, since an editor starts several at once.
+func pendingName(state string) string { return pendingCookie + state[:min(len(state), 8)] }
+
+// dropOldPending relies on browsers sending the oldest cookie first.
+func (r *Request) dropOldPending() {
+	var names []string
+	for _, cookie := range r.Cookies() {
+		if suffix, ok := strings.CutPrefix(cookie.Name, CookieName(r.Snapshot, pendingCookie)); ok {
+			names = append(names, pendingCookie+suffix)
+		}
+	}
+	for _, name := range names[:max(0, len(names)-maxPending+1)] {
+		r.SetCookie(name, "", 0)
+	}
+}
+
+// Finish takes the provider's answer, and returns a session that is not stored
+// yet. With an error, the intent is still set if this browser began the sign-in.
+func (s *Service) Finish(r *Request) (*Session, Intent, error) {
+	query := r.URL.Query()
+	state := query.Get("state")
+	var p pending
+	if !s.Unwrap(r, "login "+state, CookieValue(r.Request, r.Snapshot, pendingName(state)), &p) || p.Issuer != r.Snapshot.Login.Issuer.URL {
+		problem := r.Retry(http.StatusBadRequest, "login_state", "This sign-in has expired, or was begun in another browser", nil)
+		problem.Advice = "Start again, from your MCP client or at exactly " + r.Snapshot.URL + ", and finish in the same browser with cookies allowed."
+		return nil, Intent{}, problem
+	}
+	r.SetCookie(pendingName(state), "", 0)
+	c, err := s.client(r.Context(), r.Snapshot)
+	if err != nil {
+		return nil, p.Intent, err
+	}
+	if iss := query.Get("iss"); iss != p.Issuer && (query.Has("iss") || (c.metadata.SendsIss && !query.Has("error"))) {
+		return nil, p.Intent, r.Retry(http.StatusBadRequest, "login_issuer", "The answer did not come from your company's provider", fmt.Errorf("iss is %.200q", iss))
+	}
+	if code := query.Get("error"); code != "" {
+		return nil, p.Intent, r.providerSaidNo(code, query.Get("error_description"))
+	}
+	session, err := s.redeem(r, c, query.Get("code"), &p)
+	return session, p.Intent, err
+}
+
+func (r *Request) providerSaidNo(code, description string) *page.Problem {
+	problem := r.Retry(http.StatusForbidden, "login_refused", "The provider did not sign you in", fmt.Errorf("%.64q: %.300q", code, description))
+	if code == "access_denied" {
+		problem.Advice = "Either you cancelled, or your account is not assigned to this application. Start again, or ask your administrator for access."
+	} else {
+		problem.Advice = fmt.Sprintf("It answered %.64q. This is usually a setting of the gateway's client at the provider: give your administrator the request id below.", code)
+	}
+	return problem
+}
+
+func (s *Service) redeem(r *Request, c *client, code string, p *pending) (*Session, error) {
+	ctx, cancel := c.context(r.Context())
+	defer cancel()
+	answer, refreshToken, err := exchange(ctx, c, code, p)
+	if errors.Is(err, errProviderDown) {
+		return nil, err
+	} else if err != nil {
+		return nil, r.Retry(http.StatusBadGateway, "login_failed", "The provider's answer could not be verified", err)
+	}
+	now := s.Now()
+	session := &Session{Issuer: p.Issuer, Scopes: c.Scopes, RefreshToken: refreshToken, Started: now}
+	session.take(answer, now)
+	id, err := session.Identity(r.Snapshot)
+	if err != nil {
+		return nil, r.Retry(http.StatusBadGateway, "token_bad_claims", "The provider did not say who you are in a form that the gateway reads", err)
+	}
+	session.Subject = id.Subject
+	if r.Note(session); r.Snapshot.Policy.Blocked(id) {
+		return nil, ErrBlocked
+	}
+	return session, nil
+}
+
+func exchange(ctx context.Context, c *client, code string, p *pending) (answer statement, refreshToken string, err error) {
+	token, err := c.Exchange(ctx, code, oauth2.VerifierOption(p.Verifier))
+	if err != nil {
+		_, cause := tokenFailure(err)
+		return answer, "", cause
+	}
+	switch answer, err = c.read(ctx, token); {
+	case err != nil:
+	case answer.claims == nil:
+		err = errors.New("the provider sent no ID token")
+	case subtle.ConstantTimeCompare([]byte(answer.nonce), []byte(p.Nonce)) != 1:
+		err = errors.New("the ID token's nonce is not that of this sign-in")
+	}
+	return answer, token.RefreshToken, err
+}

@@ -1,0 +1,172 @@
+package login
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/jwks"
+)
+
+const (
+	providerTimeout = 10 * time.Second
+	discoveryLife   = time.Hour
+	discoveryRetry  = 2 * time.Second
+)
+
+// A discovery is what an issuer said of itself, or why it did not.
+type discovery struct {
+	source jwks.Source
+	keys   *jwks.Cache
+	at     time.Time
+	err    error
+
+	client   *http.Client
+	provider *oidc.Provider
+	metadata struct {
+		Scopes      []string `json:"scopes_supported"`
+		AuthMethods []string `json:"token_endpoint_auth_methods_supported"`
+		SendsIss    bool     `json:"authorization_response_iss_parameter_supported"`
+	}
+}
+
+func (s *Service) discover(ctx context.Context, snapshot *live.Snapshot) (*discovery, error) {
+	issuer := snapshot.Login.Issuer
+	source := jwks.Source{Issuer: issuer.URL, URL: issuer.JWKSURL, File: issuer.JWKSFile, CAFile: issuer.CAFile}
+	s.discovering.Lock()
+	defer s.discovering.Unlock()
+	old := s.discovery
+	if old != nil && old.source != source {
+		old = nil
+	}
+	if old != nil {
+		if age := s.clock.Now().Sub(old.at); age < discoveryRetry || (old.err == nil && age < discoveryLife) {
+			return old, old.err
+		}
+	}
+	d := &discovery{source: source}
+	if old != nil {
+		d.keys = old.keys
+	} else if d.keys, d.err = jwks.New(source, s.clock.Now, slog.New(slog.DiscardHandler)); d.err != nil { // failures reach the audit
+		return nil, d.err
+	}
+	// Others share the outcome, so this request must not cancel it.
+	if d.err = d.fetch(context.WithoutCancel(ctx)); d.err != nil && old != nil && old.err == nil {
+		*d = *old
+	}
+	d.at, s.discovery = s.clock.Now(), d
+	return d, d.err
+}
+
+func (d *discovery) fetch(ctx context.Context) (err error) {
+	if d.client, err = jwks.NewClient(d.source.Issuer, d.source.CAFile); err != nil {
+		return err
+	}
+	if d.provider, err = oidc.NewProvider(oidc.ClientContext(ctx, d.client), d.source.Issuer); err != nil {
+		return fmt.Errorf("discovery at %s: %.500w", d.source.Issuer, err)
+	}
+	return d.provider.Claims(&d.metadata)
+}
+
+// A client is the gateway as the provider knows it.
+type client struct {
+	oauth2.Config
+	*discovery
+	now func() time.Time
+}
+
+func (s *Service) client(ctx context.Context, snapshot *live.Snapshot) (*client, error) {
+	d, err := s.discover(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	config := snapshot.Login
+	c := &client{discovery: d, now: s.clock.Now}
+	c.Config = oauth2.Config{
+		ClientID: config.ClientID, ClientSecret: config.ClientSecret, Endpoint: d.provider.Endpoint(),
+		RedirectURL: snapshot.URL + CallbackPath, Scopes: config.Scopes,
+	}
+	// Left to guess, x/oauth2 sends a code or a refresh token twice.
+	c.Endpoint.AuthStyle = oauth2.AuthStyleInHeader
+	if methods := d.metadata.AuthMethods; config.ClientSecret == "" || (methods != nil && !slices.Contains(methods, "client_secret_basic")) {
+		c.Endpoint.AuthStyle = oauth2.AuthStyleInParams
+	}
+	if c.Scopes == nil {
+		c.Scopes = []string{oidc.ScopeOpenID}
+		for _, scope := range []string{"email", "profile", oidc.ScopeOfflineAccess} {
+			if slices.Contains(d.metadata.Scopes, scope) {
+				c.Scopes = append(c.Scopes, scope)
+			}
+		}
+	}
+	return c, nil
+}
+
+// context outlives the request: a token that the provider has rotated must be stored.
+func (c *client) context(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(oidc.ClientContext(context.WithoutCancel(ctx), c.client), providerTimeout)
+}
+
+// A statement is what the provider's token endpoint said of a user.
+type statement struct {
+	claims  json.RawMessage // nil if there was no ID token
+	nonce   string
+	expires time.Time
+	scopes  []string // nil if they are as requested
+}
+
+func (c *client) read(ctx context.Context, token *oauth2.Token) (statement, error) {
+	var st statement
+	if scope, _ := token.Extra("scope").(string); scope != "" {
+		st.scopes = strings.Fields(scope)
+	}
+	raw, _ := token.Extra("id_token").(string)
+	if raw == "" {
+		return st, nil
+	}
+	keys := &keySet{cache: c.keys}
+	id, err := oidc.NewVerifier(c.source.Issuer, keys, &oidc.Config{ClientID: c.ClientID, Now: c.now, SupportedSigningAlgs: jwks.Algorithms}).Verify(ctx, raw)
+	if keys.unavailable {
+		return st, fmt.Errorf("%w: %w", errProviderDown, err)
+	} else if err != nil {
+		return st, fmt.Errorf("the ID token: %w", err)
+	}
+	var party struct {
+		Authorized string `json:"azp"`
+	}
+	if id.Claims(&party) != nil || (party.Authorized != "" && party.Authorized != c.ClientID) {
+		return st, errors.New("the ID token was issued to another client")
+	}
+	st.nonce, st.expires = id.Nonce, id.Expiry
+	return st, id.Claims(&st.claims)
+}
+
+var errProviderDown = errors.New("the provider is out of reach")
+
+// tokenFailure words an error of the token endpoint without its body, which may
+// repeat a credential. refused says that the provider meant this user, and is
+// neither down nor unhappy with the gateway's own client.
+func tokenFailure(err error) (refused bool, cause error) {
+	answer, ok := errors.AsType[*oauth2.RetrieveError](err)
+	if !ok {
+		return false, fmt.Errorf("%w: %w", errProviderDown, err)
+	}
+	status, code := answer.Response.StatusCode, answer.ErrorCode
+	cause = fmt.Errorf("the provider's token endpoint answered %d %.64q", status, code)
+	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests ||
+		slices.Contains([]string{"temporarily_unavailable", "server_error", "slow_down"}, code) {
+		return false, fmt.Errorf("%w: %w", errProviderDown, cause)
+	}
+	// Keycloak says unauthorized_client of a wrong secret.
+	return !slices.Contains([]string{"", "invalid_client", "unauthorized_client"}, code), cause
+}

@@ -1,0 +1,134 @@
+// Package login signs people in through the company's OpenID provider, and
+// keeps their sessions: those of browsers, and those that the broker holds for
+// MCP clients.
+package login
+
+import (
+	"errors"
+	"html/template"
+	"net/http"
+	"strings"
+	"time"
+
+	"mcp-gateway/internal/account/page"
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/observe/audit"
+)
+
+// Paths, below the public URL.
+const (
+	LoginPath    = "/auth/login"
+	CallbackPath = "/auth/callback"
+	LogoutPath   = "/auth/logout"
+)
+
+// A Request is a request to one of the gateway's own pages or endpoints.
+type Request struct {
+	*http.Request
+	W        http.ResponseWriter
+	Snapshot *live.Snapshot
+	// Audit is written if the handler names an event in its Method.
+	Audit *audit.Record
+}
+
+// A Handler returns a *page.Problem, or any error, for the proxy to show.
+type Handler func(*Request) error
+
+// Redirect sends the browser to an address that has been checked.
+func (r *Request) Redirect(address string) error {
+	r.W.Header().Set("Location", address)
+	r.W.WriteHeader(http.StatusSeeOther)
+	return nil
+}
+
+// Note names the user of a session in the audit line.
+func (r *Request) Note(s *Session) {
+	r.Audit.Issuer, r.Audit.Subject = s.Issuer, s.Subject
+	if s.Grant != nil {
+		r.Audit.Name = s.Grant.ClientName
+	}
+}
+
+// SameOrigin reports whether nothing says that another site made the browser send r.
+// Allowed origins do not count: they call with tokens, not with the user's cookie.
+func SameOrigin(r *http.Request, origin string) bool {
+	site, from := r.Header.Get("Sec-Fetch-Site"), r.Header.Values("Origin")
+	return (site == "" || site == "same-origin" || site == "none") && (len(from) == 0 || (len(from) == 1 && from[0] == origin))
+}
+
+// maxForm bounds the body of a form or a registration.
+const maxForm = 16 << 10
+
+// LimitBody must be called before the body is read.
+func (r *Request) LimitBody() { r.Body = http.MaxBytesReader(r.W, r.Body, maxForm) }
+
+// ReadForm parses a form that one of the gateway's own pages has sent.
+func (r *Request) ReadForm() error {
+	if !SameOrigin(r.Request, r.Snapshot.Origin) {
+		return &page.Problem{
+			Status: http.StatusForbidden, Reason: "cross_site", Title: "This request came from another site",
+			Advice: "Nothing was changed. Open the gateway at " + r.Snapshot.URL + " and try again from there.",
+		}
+	}
+	r.LimitBody()
+	if err := r.ParseForm(); err != nil {
+		return r.Retry(http.StatusBadRequest, "malformed", "The form could not be read", err)
+	}
+	return nil
+}
+
+// Retry is the problem of a sign-in that is best started again.
+func (r *Request) Retry(status int, reason, title string, cause error) *page.Problem {
+	return &page.Problem{
+		Status: status, Reason: reason, Title: title, Cause: cause, Link: template.URL(r.Snapshot.URL + "/"), LinkText: "Go to the portal", //nolint:gosec // from the policy file
+		Advice: "Start again, from your MCP client or from the portal. If it keeps happening, give your administrator the request id below.",
+	}
+}
+
+// ProblemOf words any error for a person.
+func (r *Request) ProblemOf(err error) *page.Problem {
+	if problem, ok := errors.AsType[*page.Problem](err); ok {
+		return problem
+	}
+	if errors.Is(err, ErrBlocked) {
+		return &page.Problem{
+			Status: http.StatusForbidden, Reason: "blocked", Title: "Your access is blocked",
+			Advice: "Your sign-in worked, but the gateway's policy refuses your account. Ask your administrator.",
+		}
+	}
+	r.W.Header().Set("Retry-After", "5")
+	problem := r.Retry(http.StatusServiceUnavailable, "unavailable", "Sign-in is not available right now", err)
+	problem.Advice = "The gateway cannot reach the sign-in provider or its own store. Try again in a minute."
+	return problem
+}
+
+// CookieName adds the prefix that keeps other hosts of the domain from setting the cookie.
+func CookieName(s *live.Snapshot, name string) string {
+	if secure(s) {
+		return "__Host-" + name
+	}
+	return name
+}
+
+func secure(s *live.Snapshot) bool { return strings.HasPrefix(s.Origin, "https:") }
+
+// SetCookie sets a cookie for life, or removes it if value is empty. It is Lax
+// because it must come along when the provider sends the browser back.
+func (r *Request) SetCookie(name, value string, life time.Duration) {
+	cookie := &http.Cookie{ //nolint:gosec // Secure follows public_url
+		Name: CookieName(r.Snapshot, name), Value: value, Path: "/", MaxAge: int(life.Seconds()),
+		HttpOnly: true, Secure: secure(r.Snapshot), SameSite: http.SameSiteLaxMode,
+	}
+	if value == "" {
+		cookie.MaxAge = -1
+	}
+	http.SetCookie(r.W, cookie)
+}
+
+// CookieValue returns nothing unless there is exactly one such cookie: a second was planted.
+func CookieValue(r *http.Request, s *live.Snapshot, name string) string {
+	if cookies := r.CookiesNamed(CookieName(s, name)); len(cookies) == 1 {
+		return cookies[0].Value
+	}
+	return ""
+}

@@ -1,0 +1,251 @@
+package login
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"mcp-gateway/authn"
+	"mcp-gateway/internal/clock"
+	"mcp-gateway/internal/config"
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/seal"
+	"mcp-gateway/internal/store"
+)
+
+// MaxSessions is how many browser sessions, and how many grants, one user
+// keeps. One more ends the oldest.
+const MaxSessions = 100
+
+// Errors that are final for a session. Any other error means: try again later.
+var (
+	ErrEnded   = errors.New("the session has ended")
+	ErrBlocked = fmt.Errorf("%w: the user is blocked", ErrEnded)
+)
+
+// A Service runs sign-ins. It outlives reloads; its settings come with each snapshot.
+type Service struct {
+	store func(*live.Snapshot) (store.Store, error)
+	clock clock.Clock
+
+	discovering sync.Mutex
+	discovery   *discovery
+}
+
+// New returns a Service that keeps sessions in the store that open returns.
+func New(open func(*live.Snapshot) (store.Store, error), clock clock.Clock) *Service {
+	return &Service{store: open, clock: clock}
+}
+
+// Now is the service's time.
+func (s *Service) Now() time.Time { return s.clock.Now() }
+
+// A Session is one sign-in at the provider. Its JSON is a stored format.
+type Session struct {
+	ID           string          `json:"id"`
+	Issuer       string          `json:"issuer"`
+	Subject      string          `json:"subject"`
+	Claims       json.RawMessage `json:"claims"`
+	Scopes       []string        `json:"scopes"`
+	RefreshToken string          `json:"refresh_token,omitempty"`
+
+	Started time.Time `json:"started"`
+	Seen    time.Time `json:"seen"`
+	// Confirmed is when the provider last vouched for Claims, and Vouched until when.
+	Confirmed time.Time `json:"confirmed"`
+	Vouched   time.Time `json:"vouched"`
+	// Lease keeps others from asking the provider until then.
+	Lease time.Time `json:"lease,omitzero"`
+	// Postponed spares a provider that is down until then.
+	Postponed time.Time `json:"postponed,omitzero"`
+
+	// Grant is nil in a browser's session.
+	Grant *Grant `json:"grant,omitempty"`
+}
+
+// A Grant is the broker's part of the session of an MCP client.
+type Grant struct {
+	Client     string   `json:"client"` // a hash of the client id
+	ClientName string   `json:"client_name"`
+	Redirect   string   `json:"redirect"`
+	Route      string   `json:"route,omitempty"`  // empty until first use, if the client named none
+	Scopes     []string `json:"scopes,omitempty"` // those asked for; none means all
+	// Key authenticates the grant's code and tokens.
+	Key []byte `json:"key"`
+	// Challenge is that of PKCE. Redeemed says that the code has been used.
+	Challenge string `json:"challenge"`
+	Redeemed  bool   `json:"redeemed"`
+	// Generation numbers the current refresh token. Rotations holds when the
+	// last few were replaced, the latest first.
+	Generation int64       `json:"generation"`
+	Rotations  []time.Time `json:"rotations,omitempty"`
+}
+
+// CodeLife is how long a grant waits for its code to be redeemed.
+const CodeLife = 2 * time.Minute
+
+// End is when the session ends unless it is used or confirmed before.
+func (s *Session) End(settings *config.Login) time.Time {
+	life := settings.Browser
+	if s.Grant != nil {
+		life = settings.Grant
+	}
+	ends := []time.Time{s.Started.Add(life.Max), s.Seen.Add(life.Idle)}
+	if s.RefreshToken == "" { // the provider cannot be asked again
+		ends = append(ends, s.Vouched)
+	}
+	if s.Grant != nil && !s.Grant.Redeemed {
+		ends = append(ends, s.Started.Add(CodeLife))
+	}
+	return slices.MinFunc(ends, time.Time.Compare)
+}
+
+// Identity maps the session's claims by today's settings.
+func (s *Session) Identity(snapshot *live.Snapshot) (*authn.Identity, error) {
+	id, err := snapshot.Login.Issuer.Identity(s.Claims)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrEnded, err)
+	}
+	own := *id
+	own.Scopes, own.Expires = s.Scopes, s.End(snapshot.Login)
+	return &own, nil
+}
+
+// Sessions is the sessions, as one snapshot sees them.
+type Sessions struct {
+	service  *Service
+	snapshot *live.Snapshot
+	records  store.Table[Session]
+	byUser   store.Table[[]string]
+}
+
+// Sessions fails if the snapshot has no auth.login, or the store cannot be opened.
+func (s *Service) Sessions(snapshot *live.Snapshot) (*Sessions, error) {
+	if snapshot.Login == nil {
+		return nil, ErrEnded
+	}
+	backend, err := s.store(snapshot)
+	if err != nil {
+		return nil, err
+	}
+	box := snapshot.Keys().Records
+	return &Sessions{
+		service: s, snapshot: snapshot,
+		records: store.Table[Session]{Name: "session", Store: backend, Box: box, Now: s.clock.Now},
+		byUser:  store.Table[[]string]{Name: "user", Store: backend, Box: box, Now: s.clock.Now},
+	}, nil
+}
+
+// alive holds a session against today's settings, which may be stricter than those it began under.
+func (all *Sessions) alive(s *Session) bool {
+	return s != nil && s.Issuer == all.snapshot.Login.Issuer.URL && all.service.Now().Before(s.End(all.snapshot.Login))
+}
+
+// Get returns a session that is alive, or ErrEnded.
+func (all *Sessions) Get(ctx context.Context, id string) (*Session, error) {
+	s, err := all.records.Get(ctx, id)
+	if err == nil && !all.alive(s) {
+		return nil, ErrEnded
+	}
+	return s, err
+}
+
+// Update changes a session atomically. edit may run several times, and may return store.ErrKeep.
+func (all *Sessions) Update(ctx context.Context, id string, edit func(*Session) error) (*Session, error) {
+	s, err := all.records.Update(ctx, id, func(s *Session) (*Session, time.Time, error) {
+		if !all.alive(s) {
+			return nil, time.Time{}, ErrEnded
+		}
+		err := edit(s)
+		return s, s.End(all.snapshot.Login), err
+	})
+	if err == nil && s == nil {
+		err = ErrEnded
+	}
+	return s, err
+}
+
+// Delete ends a session.
+func (all *Sessions) Delete(ctx context.Context, id string) error { return all.records.Delete(ctx, id) }
+
+func userKey(s *Session, grants bool) string {
+	return string(seal.AppendFields(nil, s.Issuer, s.Subject, fmt.Sprint(grants)))
+}
+
+// Create gives s its id and stores it. It is listed first, so that no grant
+// can exist that its user cannot see and revoke.
+func (all *Sessions) Create(ctx context.Context, s *Session) error {
+	s.ID = rand.Text()
+	err := all.List(ctx, s)
+	if err == nil {
+		_, err = all.records.Update(ctx, s.ID, func(*Session) (*Session, time.Time, error) { return s, s.End(all.snapshot.Login), nil })
+	}
+	return err
+}
+
+// List makes sure that s is in its user's list. During a rotation it also locks
+// the list anew, or a grant that is in use would outlive it.
+func (all *Sessions) List(ctx context.Context, s *Session) error {
+	key := userKey(s, s.Grant != nil)
+	ended, err := all.endedAmong(ctx, key, s.ID)
+	if err != nil {
+		return err
+	}
+	var evicted []string
+	_, err = all.byUser.Update(ctx, key, func(listed *[]string) (*[]string, time.Time, error) {
+		var ids []string
+		if evicted = nil; listed != nil {
+			ids = slices.DeleteFunc(*listed, func(id string) bool { return slices.Contains(ended, id) })
+		}
+		if !slices.Contains(ids, s.ID) {
+			ids = append(ids, s.ID)
+		} else if len(all.snapshot.Keys().Secrets) == 1 {
+			return nil, time.Time{}, store.ErrKeep
+		}
+		cut := max(0, len(ids)-MaxSessions)
+		evicted, ids = ids[:cut], ids[cut:]
+		return &ids, all.service.Now().Add(config.MaxSessionLife), nil
+	})
+	for i := 0; err == nil && i < len(evicted); i++ {
+		err = all.Delete(ctx, evicted[i])
+	}
+	return err
+}
+
+// endedAmong looks for room for a new id in a list that is full.
+func (all *Sessions) endedAmong(ctx context.Context, key, newID string) (ended []string, err error) {
+	listed, err := all.byUser.Get(ctx, key)
+	if listed == nil || len(*listed) < MaxSessions || slices.Contains(*listed, newID) {
+		return nil, err
+	}
+	// The newest may be listed and not stored yet.
+	for _, id := range (*listed)[:MaxSessions*9/10] {
+		if s, err := all.records.Get(ctx, id); err != nil {
+			return nil, err
+		} else if s == nil {
+			ended = append(ended, id)
+		}
+	}
+	return ended, nil
+}
+
+// Grants lists the grants of the user of s, the newest first.
+func (all *Sessions) Grants(ctx context.Context, s *Session) (grants []*Session, err error) {
+	listed, err := all.byUser.Get(ctx, userKey(s, true))
+	if listed == nil {
+		return nil, err
+	}
+	for _, id := range slices.Backward(*listed) {
+		if grant, err := all.Get(ctx, id); err == nil && grant.Grant.Redeemed {
+			grants = append(grants, grant)
+		} else if err != nil && !errors.Is(err, ErrEnded) {
+			return nil, err
+		}
+	}
+	return grants, nil
+}

@@ -1,0 +1,184 @@
+// Package portal is the pages where people see what they may use, and connect their clients.
+package portal
+
+import (
+	"cmp"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"mcp-gateway/authn"
+	"mcp-gateway/internal/account/broker"
+	"mcp-gateway/internal/account/login"
+	"mcp-gateway/internal/account/page"
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/rawjson"
+	"mcp-gateway/policy"
+)
+
+// RevokePath is where the portal's revoke buttons post.
+const RevokePath = "/auth/clients/revoke"
+
+// maxTenantLinks bounds the tenants that the page offers; any can still be chosen by ?tenant=.
+const maxTenantLinks = 200
+
+var (
+	//go:embed home.html
+	homeBody string
+	//go:embed access.html
+	accessBody string
+	//go:embed welcome.html
+	welcomeBody string
+
+	homePage    = page.New[*homeView](homeBody + accessBody)
+	welcomePage = page.New[string](welcomeBody)
+)
+
+// A Portal serves the pages.
+type Portal struct {
+	Login     *login.Service
+	Condition func() Condition
+}
+
+type homeView struct {
+	URL                string
+	Name, Email        string
+	Subject, Issuer    string
+	Tenant             string
+	Tenants, Roles     []string
+	Refusal            string
+	Routes             []routeView
+	Broker             bool
+	Clients            []clientView
+	LogoutURL, Revoker string
+	AdminURL           string // empty unless the user may go there
+}
+
+type routeView struct {
+	Name, URL string
+	Access    []policy.Access
+	Snippets  []snippet
+}
+
+type clientView struct{ Handle, Name, Destination, Route, Since, Seen string }
+
+func (p *Portal) user(r *login.Request) (*login.Session, *authn.Identity, error) {
+	session, err := p.Login.Browser(r.Context(), r.Snapshot, login.CookieValue(r.Request, r.Snapshot, login.SessionCookie))
+	if err != nil {
+		return nil, nil, err
+	}
+	r.Note(session)
+	id, err := session.Identity(r.Snapshot)
+	return session, id, err
+}
+
+// Home is the page at /.
+func (p *Portal) Home(r *login.Request) error {
+	s := r.Snapshot
+	session, id, err := p.user(r)
+	if errors.Is(err, login.ErrEnded) {
+		return welcomePage.Write(r.W, http.StatusOK, s.URL+login.LoginPath)
+	} else if err != nil {
+		return err
+	}
+	name, _ := rawjson.Text(rawjson.At(id.Claims, "name"))
+	tenants := s.Policy.Tenants(id)
+	view := &homeView{
+		URL: s.URL, Name: cmp.Or(name, id.Email, id.Subject), Email: id.Email, Subject: id.Subject, Issuer: id.Issuer,
+		Tenants: tenants[:min(len(tenants), maxTenantLinks)], Broker: s.Login.Broker,
+		LogoutURL: s.URL + login.LogoutPath, Revoker: s.URL + RevokePath,
+	}
+	if isAdmin(s, id) {
+		view.AdminURL = s.URL + AdminPath
+	}
+	chosen := r.URL.Query().Get("tenant")
+	if chosen == "" && len(tenants) > 0 {
+		chosen = tenants[0]
+	}
+	if caller, d := s.Policy.Settle(id, chosen); d.Allowed {
+		view.Tenant, view.Roles, view.Routes = caller.Tenant, caller.Roles, routes(s, caller)
+		mustChoose := !slices.Equal(tenants, []string{caller.Tenant})
+		for i := range view.Routes {
+			view.Routes[i].Snippets = snippets(&view.Routes[i], caller.Tenant, mustChoose)
+		}
+	} else {
+		view.Refusal = d.Message
+	}
+	if view.Clients, err = p.clients(r, session); err != nil {
+		return err
+	}
+	return homePage.Write(r.W, http.StatusOK, view)
+}
+
+// routes lists the routes on which caller may use anything.
+func routes(s *live.Snapshot, caller *policy.Caller) (views []routeView) {
+	for _, config := range s.Rules.Routes {
+		route := s.Routes[config.Path]
+		if access := route.Access(caller); len(access) > 0 {
+			for i := range access {
+				access[i] = access[i].ForCaller()
+			}
+			views = append(views, routeView{Name: serverName(route.Path), URL: route.URL, Access: access})
+		}
+	}
+	return views
+}
+
+func (p *Portal) grants(r *login.Request, user *login.Session) (*login.Sessions, []*login.Session, error) {
+	sessions, err := p.Login.Sessions(r.Snapshot)
+	if err != nil {
+		return nil, nil, err
+	}
+	grants, err := sessions.Grants(r.Context(), user)
+	return sessions, grants, err
+}
+
+func (p *Portal) clients(r *login.Request, user *login.Session) (views []clientView, err error) {
+	_, grants, err := p.grants(r, user)
+	for _, s := range grants {
+		views = append(views, clientView{
+			Handle: handle(s), Name: s.Grant.ClientName, Destination: broker.Destination(s.Grant.Redirect), Route: s.Grant.Route,
+			Since: formatTime(s.Started), Seen: formatTime(s.Seen),
+		})
+	}
+	return views, err
+}
+
+func formatTime(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04 UTC") }
+
+// handle names a grant in a form without giving away its id.
+func handle(s *login.Session) string {
+	sum := sha256.Sum256([]byte("handle " + s.ID))
+	return hex.EncodeToString(sum[:16])
+}
+
+// Revoke ends one of the user's own grants.
+func (p *Portal) Revoke(r *login.Request) error {
+	r.Audit.Method = "revoke"
+	if err := r.ReadForm(); err != nil {
+		return err
+	}
+	user, _, err := p.user(r)
+	if errors.Is(err, login.ErrEnded) {
+		problem := r.Retry(http.StatusForbidden, "session_ended", "You are signed out", err)
+		problem.Advice = "Nothing was revoked. Sign in, and press the button again."
+		return problem
+	} else if err != nil {
+		return err
+	}
+	sessions, grants, err := p.grants(r, user)
+	if i := slices.IndexFunc(grants, func(s *login.Session) bool { return handle(s) == r.PostForm.Get("client") }); i >= 0 {
+		r.Note(grants[i])
+		err = sessions.Delete(r.Context(), grants[i].ID)
+	} else {
+		r.Audit.Reason = "invalid_grant" // somebody else's, or revoked already
+	}
+	if err != nil {
+		return err
+	}
+	return r.Redirect(r.Snapshot.URL + "/")
+}

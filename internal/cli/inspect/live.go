@@ -1,0 +1,152 @@
+package inspect
+
+import (
+	"context"
+	"crypto"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+
+	"mcp-gateway/authn"
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/jwks"
+	"mcp-gateway/policy"
+)
+
+// checkSubject is who upstreams see listing their tools.
+const checkSubject = "mcp-gateway-check"
+
+// A Report is what holding a file against the real servers found.
+type Report struct {
+	// Reached says what answered.
+	Reached  []string
+	Problems []policy.Problem
+}
+
+func (r *Report) errorf(at policy.Source, format string, args ...any) {
+	r.add(policy.Problem{Source: at, Message: plain(fmt.Sprintf(format, args...))})
+}
+
+func (r *Report) warnf(at policy.Source, format string, args ...any) {
+	r.add(policy.Problem{Source: at, Message: plain(fmt.Sprintf(format, args...)), Warning: true})
+}
+
+func (r *Report) add(p policy.Problem) {
+	if !slices.Contains(r.Problems, p) {
+		r.Problems = append(r.Problems, p)
+	}
+}
+
+// Failed reports whether any problem is more than a warning.
+func (r *Report) Failed() bool {
+	return slices.ContainsFunc(r.Problems, func(p policy.Problem) bool { return !p.Warning })
+}
+
+// CheckLive tries each issuer, and holds each route against what its upstreams
+// list. It needs the file's secrets, and calls no tool.
+func CheckLive(ctx context.Context, path string) (*Report, error) {
+	s, closeAll, err := open(path, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer closeAll()
+	r := &Report{}
+	for _, issuer := range s.Auth.Issuers {
+		if err := tryIssuer(ctx, s, issuer); err != nil {
+			r.errorf(s.Declared[issuer.URL], "issuer %s: %v", issuer.URL, err)
+		} else {
+			r.Reached = append(r.Reached, "issuer "+issuer.URL)
+		}
+	}
+	for i := range s.Rules.Routes {
+		r.checkRoute(ctx, s, &s.Rules.Routes[i])
+	}
+	return r, nil
+}
+
+func tryIssuer(ctx context.Context, s *live.Snapshot, issuer authn.Issuer) error {
+	source := jwks.Source{Issuer: issuer.URL, URL: issuer.JWKSURL, File: issuer.JWKSFile, CAFile: issuer.CAFile}
+	keys, err := jwks.New(source, time.Now, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	// Only keys that were read can be known not to hold this one.
+	nobody := jwks.Signature{KeyID: rand.Text(), Algorithm: "RS256", MadeBy: func(crypto.PublicKey) bool { return false }}
+	if _, err := keys.Find(ctx, nobody); errors.Is(err, jwks.ErrUnavailable) {
+		return err
+	}
+	if issuer.Introspection != nil {
+		_, err := s.Verifier.Verify(ctx, rand.Text(), s.URL)
+		if failure, ok := errors.AsType[*authn.Error](err); ok && failure.Unavailable {
+			return err
+		}
+	}
+	if s.Login == nil || s.Login.Issuer.URL != issuer.URL {
+		return nil
+	}
+	client, err := jwks.NewClient(issuer.URL, issuer.CAFile)
+	if err != nil {
+		return err
+	}
+	defer client.CloseIdleConnections()
+	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, client), issuer.URL)
+	if err != nil {
+		return fmt.Errorf("auth.login needs discovery: %.300w", err)
+	}
+	if endpoint := provider.Endpoint(); endpoint.AuthURL == "" || endpoint.TokenURL == "" {
+		return errors.New("auth.login needs an authorization_endpoint and a token_endpoint, and discovery does not name both")
+	}
+	return nil
+}
+
+func (r *Report) checkRoute(ctx context.Context, s *live.Snapshot, route *policy.RouteConfig) {
+	callers := listers(s, route)
+	if len(callers) == 0 {
+		r.warnf(route.Source, "no tenant is admitted to %s, so its upstream was not asked", route.Path)
+	}
+	for _, name := range slices.Sorted(maps.Keys(callers)) {
+		l, err := list(ctx, s.Servers[name], callers[name])
+		if err != nil {
+			r.errorf(route.Source, "upstream %s, asked for tenant %s: %v", name, callers[name].Tenant, err)
+			continue
+		}
+		r.Reached = append(r.Reached, fmt.Sprintf("upstream %s for %s: %d tools, %d prompts", name, route.Path, len(l.tools), len(l.prompts)))
+		newFit(r, route, name, "tool", l.tools).check()
+		newFit(r, route, name, "prompt", l.prompts).check()
+	}
+}
+
+// listers finds a caller for each upstream of route. It has all the roles that
+// the route allows anything to, since a server may list by role.
+func listers(s *live.Snapshot, route *policy.RouteConfig) map[string]*policy.Caller {
+	id := authn.Identity{Subject: checkSubject, Email: checkSubject + "@example.invalid", EmailVerified: true, Scopes: route.Scopes, Claims: []byte("{}")}
+	for _, rule := range route.Allow {
+		for _, selector := range rule.Who {
+			id.Roles = append(id.Roles, selector.Roles...)
+		}
+	}
+	tenants := slices.Concat(route.Tenants, slices.Sorted(maps.Keys(route.Dedicated)))
+	for _, t := range s.Rules.Tenants {
+		tenants = append(tenants, t.ID)
+	}
+	issuers := append([]string{authn.StaticIssuer}, slices.Sorted(maps.Values(s.IssuerURLs))...)
+	callers := map[string]*policy.Caller{}
+	for _, tenant := range append(tenants, policy.DefaultTenant, checkSubject) {
+		for _, issuer := range issuers {
+			own := id
+			own.Issuer, own.Tenants = issuer, []string{tenant}
+			if caller, d := s.Policy.Settle(&own, tenant); d.Allowed {
+				if d := s.Routes[route.Path].Admit(caller); d.Allowed && callers[d.Upstream] == nil {
+					callers[d.Upstream] = caller
+				}
+			}
+		}
+	}
+	return callers
+}

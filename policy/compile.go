@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"mcp-gateway/internal/mcp"
 )
 
 // A Policy is a compiled Config. It is immutable and safe for concurrent use.
@@ -115,12 +117,12 @@ func (c *compiler) nameRule(r *Route, config RuleConfig, does effect) nameRule {
 		c.errorf(config.Source, "this can never match: name tools, prompts, resources or methods")
 	}
 	for _, method := range config.Methods {
-		if builtIn(loosen(method)) {
+		if mcp.BuiltIn(mcp.Loosen(method)) {
 			c.errorf(config.Source, "this can never match: methods is for extensions, and %s is decided by what it names", method)
 		}
 	}
 	c.checkNames(config.Source, config.Tools, config.Prompts, config.Methods)
-	if does == grants && overlaps("tasks/list", config.Methods) {
+	if does == grants && overlaps(mcp.ListTasks, config.Methods) {
 		c.warnf(config.Source, "this allows tasks/list, and a caller can then use each task that the server lists in their session; make sure that it lists only that session's")
 	}
 	compile := newNames

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 )
 
@@ -14,9 +15,9 @@ import (
 
 // overlaps reports whether some name might match both pattern and one of others.
 func overlaps(pattern string, others []string) bool {
-	a := newGlob(loosen(pattern))
+	a := newGlob(mcp.Loosen(pattern))
 	return slices.ContainsFunc(others, func(other string) bool {
-		b := newGlob(loosen(other))
+		b := newGlob(mcp.Loosen(other))
 		if len(a) == 1 || len(b) == 1 {
 			return (len(a) == 1 && b.match(a[0])) || (len(b) == 1 && a.match(b[0]))
 		}

@@ -3,8 +3,8 @@ package policy
 import (
 	"encoding/json"
 	"strconv"
-	"strings"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 )
 
@@ -30,79 +30,46 @@ func (r *Route) Decide(c *Caller, method string, params json.RawMessage) Decisio
 	return d
 }
 
-// A methodClass says how a method is decided.
-type methodClass int
-
-const (
-	extension methodClass = iota
-	open
-	listing
-	callsTool
-	getsPrompt
-	readsResource
-	watchesResource
-	completes
-	listens
-	readsTask
-)
-
-var methodClasses = map[string]methodClass{
-	"": open, "initialize": open, "ping": open, "logging/setLevel": open,
-	"tools/list": listing, "prompts/list": listing, "resources/list": listing, "resources/templates/list": listing,
-	"server/discover": listing,
-	"tools/call":      callsTool, "prompts/get": getsPrompt, "resources/read": readsResource,
-	"resources/subscribe": watchesResource, "resources/unsubscribe": watchesResource,
-	"completion/complete": completes, "subscriptions/listen": listens,
-	"tasks/get": readsTask, "tasks/result": readsTask, "tasks/cancel": readsTask, "tasks/update": readsTask,
-}
-
-const notificationPrefix = "notifications/"
-
-// builtIn reports whether a loosened method is one that the gateway knows.
-func builtIn(loose string) bool {
-	for known := range methodClasses {
-		if strings.EqualFold(known, loose) {
-			return true
-		}
-	}
-	return strings.HasPrefix(loose, notificationPrefix)
-}
-
 func (r *Route) decide(c *Caller, name string, params []byte) Decision {
 	d := Decision{Allowed: true, Reason: ReasonAllowed}
-	switch methodClasses[name] {
-	case open:
-	case listing:
+	switch mcp.Lookup(name).Access {
+	case mcp.Open:
+	case mcp.FilteredList:
 		d.Filter = &Filter{route: r, caller: c, lists: true}
-	case callsTool:
+	case mcp.ByTool:
 		return r.decideCall(c, tool, params)
-	case getsPrompt:
+	case mcp.ByPrompt:
 		return r.decideCall(c, prompt, params)
-	case readsResource:
+	case mcp.ByReference:
+		return r.decideCompletion(c, params)
+	case mcp.ByURI:
+		return r.decideResource(c, params)
+	case mcp.ByContents:
 		d = r.decideResource(c, params)
 		d.Filter = &Filter{route: r, caller: c, lists: true}
-	case watchesResource:
-		return r.decideResource(c, params)
-	case completes:
-		return r.decideCompletion(c, params)
-	case listens:
+	case mcp.BySubscriptions:
 		d = r.decideSubscriptions(c, params)
 		d.Filter = r.StreamFilter(c)
-	case readsTask:
+	case mcp.ByTask:
 		d.Filter = r.StreamFilter(c)
-	case extension:
-		if strings.HasPrefix(name, notificationPrefix) {
-			return d
-		}
-		t := newTarget(method, name)
-		if builtIn(t.loose) { // methods: "*" must not let "Tools/Call" by
-			return t.refuse(ReasonMethodNotAllowed, Rule{})
-		}
-		d = r.permit(c, t)
-		d.Name = ""
-		if strings.HasPrefix(t.loose, "tasks/") {
-			d.Filter = r.StreamFilter(c)
-		}
+	default:
+		return r.decideExtension(c, name)
+	}
+	return d
+}
+
+// decideExtension decides a method by the rules that have a methods key.
+func (r *Route) decideExtension(c *Caller, name string) Decision {
+	t := newTarget(method, name)
+	// A server that ignores case would take "Tools/Call" for a tool call, so
+	// methods: "*" must not allow it.
+	if mcp.BuiltIn(t.loose) {
+		return t.refuse(ReasonMethodNotAllowed, Rule{})
+	}
+	d := r.permit(c, t)
+	d.Name = ""
+	if mcp.Lookup(name).Tasks != mcp.NoTasks {
+		d.Filter = r.StreamFilter(c)
 	}
 	return d
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 )
 
@@ -82,7 +83,7 @@ func (f *Filter) Error(object json.RawMessage) json.RawMessage {
 
 // Notification filters the params of a notification, and says whether to pass it on.
 func (f *Filter) Notification(method string, params json.RawMessage) (filtered json.RawMessage, keep bool) {
-	if method == "notifications/resources/updated" && !f.readable(params, "uri") {
+	if method == mcp.ResourceUpdated && !f.readable(params, "uri") {
 		return nil, false
 	}
 	if f.redact == nil {

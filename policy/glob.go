@@ -4,8 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"mcp-gateway/internal/rawjson"
-	"mcp-gateway/internal/template"
+	"mcp-gateway/internal/mcp"
 )
 
 // A glob is the literal pieces between the wildcards of a pattern.
@@ -56,16 +55,9 @@ func newNames(patterns []string) names {
 func newLooseNames(patterns []string) names {
 	loose := make([]string, len(patterns))
 	for i, pattern := range patterns {
-		loose[i] = loosen(pattern)
+		loose[i] = mcp.Loosen(pattern)
 	}
 	return newNames(loose)
-}
-
-// loosen returns what a forgiving server might make of a name. Restrictions
-// match this form, so that "Delete " cannot slip past a rule about "delete".
-func loosen(name string) string {
-	name, _, _ = strings.Cut(name, "\x00")
-	return strings.Map(rawjson.FoldRune, template.Trim(name))
 }
 
 func (n *names) has(name string) bool {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/seal"
 )
 
@@ -46,8 +47,8 @@ func (r *Route) Charges(c *Caller, method string, d *Decision) (charges []Charge
 		}
 	}
 	add("caller", r.config.RateLimit, r.rule, r.config.Path, c.Issuer, c.Subject, c.Tenant)
-	if class := methodClasses[method]; r.ratedEntries && (class == callsTool || class == getsPrompt) {
-		t := newTarget(map[methodClass]kind{callsTool: tool, getsPrompt: prompt}[class], d.Name)
+	if access := mcp.Lookup(method).Access; r.ratedEntries && (access == mcp.ByTool || access == mcp.ByPrompt) {
+		t := newTarget(map[mcp.Access]kind{mcp.ByTool: tool, mcp.ByPrompt: prompt}[access], d.Name)
 		for _, e := range r.confinements(c, t, false) {
 			add("tool", e.rate, e.rule, r.config.Path, c.Issuer, c.Subject, c.Tenant, e.rateKey)
 		}

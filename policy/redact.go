@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 )
 
@@ -131,7 +132,7 @@ func (r redactor) failure(object []byte) []byte {
 }
 
 func (r redactor) notification(method string, params []byte) []byte {
-	if method != "notifications/message" || rawjson.KindOf(params) != rawjson.Object {
+	if method != mcp.LogMessage || rawjson.KindOf(params) != rawjson.Object {
 		return r.result(params, false)
 	}
 	return rawjson.MapMembers(params, func(key, value []byte) []byte {

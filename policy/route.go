@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"strings"
+
+	"mcp-gateway/internal/mcp"
 )
 
 // A Route is the compiled policy of one path.
@@ -61,7 +63,7 @@ type target struct {
 }
 
 func newTarget(k kind, name string) target {
-	return target{kind: k, name: name, exact: name, loose: loosen(name)}
+	return target{kind: k, name: name, exact: name, loose: mcp.Loosen(name)}
 }
 
 func (n *nameRule) mentions(c *Caller, t target, does effect) bool {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/template"
 )
 
@@ -48,7 +49,7 @@ func decodeURI(uri string) string {
 // loosenURI also ignores case, doubled slashes and file://localhost.
 func loosenURI(uri string) string {
 	var loose []byte
-	for _, char := range []byte(loosen(uri)) {
+	for _, char := range []byte(mcp.Loosen(uri)) {
 		if char != '/' || len(loose) == 0 || loose[len(loose)-1] != '/' {
 			loose = append(loose, char)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/observe/telemetry"
 	"mcp-gateway/internal/rawjson"
@@ -29,7 +30,7 @@ func (c *call) prepare(ctx context.Context) (*upstream.Request, *refusal) {
 	if accept := c.headers.accept; accept != "" && accept != "*/*" {
 		add("Accept", accept)
 	} else {
-		add("Accept", jsonrpc.AcceptBoth)
+		add("Accept", mcp.AcceptBoth)
 	}
 	if c.headers.version != "" {
 		add("Mcp-Protocol-Version", c.headers.version)
@@ -49,8 +50,8 @@ func (c *call) prepare(ctx context.Context) (*upstream.Request, *refusal) {
 			add("Mcp-Method", c.headers.method[0])
 		}
 		if c.headers.name != nil {
-			name, _ := jsonrpc.MirrorText(rawjson.At(message.Params, nameKey(message.Method)))
-			add("Mcp-Name", jsonrpc.EncodeHeader(name))
+			name, _ := mcp.MirrorText(rawjson.At(message.Params, nameKey(message.Method)))
+			add("Mcp-Name", mcp.EncodeHeader(name))
 		}
 		params, err := c.paramHeaders(ctx, message.Params)
 		if err != nil {

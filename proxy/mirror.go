@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"mcp-gateway/internal/backend/catalog"
-	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/upstream"
 )
@@ -24,7 +24,7 @@ func (c *call) checkMirrors() *refusal {
 	} else if h.name != nil && !mirrors(h.name[0], rawjson.At(c.message.Params, key)) {
 		return headerMismatch("the Mcp-Name header differs from the body")
 	}
-	version, err := rawjson.Get(c.meta, jsonrpc.MetaVersion)
+	version, err := rawjson.Get(c.meta, mcp.MetaVersion)
 	if err != nil {
 		return malformed(err.Error())
 	}
@@ -48,11 +48,11 @@ func nameKey(method string) string {
 }
 
 func mirrors(header string, value []byte) bool {
-	text, ok := jsonrpc.DecodeHeader(header)
+	text, ok := mcp.DecodeHeader(header)
 	if rawjson.KindOf(value) == rawjson.Number {
 		return ok && rawjson.Equal([]byte(text), value)
 	}
-	want, mirrored := jsonrpc.MirrorText(value)
+	want, mirrored := mcp.MirrorText(value)
 	return ok && mirrored && text == want
 }
 
@@ -72,7 +72,7 @@ func (c *call) paramHeaders(ctx context.Context, params []byte) ([]upstream.Head
 	if (held && c.headers.params == nil) || (!held && !c.decision.Confined) {
 		return c.headers.params, nil
 	}
-	if c.message.Method != "tools/call" || !jsonrpc.Modern(c.headers.version) {
+	if c.message.Method != "tools/call" || !mcp.Modern(c.headers.version) {
 		return nil, nil
 	}
 	bound, known, err := c.gateway.catalog.Mirrors(ctx, c.catalogQuery(), c.decision.Name)
@@ -98,8 +98,8 @@ func (c *call) paramHeaders(ctx context.Context, params []byte) ([]upstream.Head
 			return strings.Contains(h.Name+mirror.Header, "_") &&
 				strings.EqualFold(strings.ReplaceAll(h.Name, "_", "-"), strings.ReplaceAll(mirror.Header, "_", "-"))
 		})
-		if text, ok := jsonrpc.MirrorText(after); ok {
-			headers = append(headers, upstream.Header{Name: mirror.Header, Value: jsonrpc.EncodeHeader(text)})
+		if text, ok := mcp.MirrorText(after); ok {
+			headers = append(headers, upstream.Header{Name: mirror.Header, Value: mcp.EncodeHeader(text)})
 		}
 	}
 	return headers, nil

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/upstream"
@@ -84,8 +85,8 @@ func (c *call) parseMessage(body []byte) *refusal {
 	if c.meta, err = rawjson.Get(c.message.Params, "_meta"); err != nil {
 		return malformed(err.Error())
 	}
-	version, _ := rawjson.Text(rawjson.At(c.meta, jsonrpc.MetaVersion))
-	c.modern = c.modern || jsonrpc.Modern(version)
+	version, _ := rawjson.Text(rawjson.At(c.meta, mcp.MetaVersion))
+	c.modern = c.modern || mcp.Modern(version)
 	return nil
 }
 
@@ -101,12 +102,12 @@ func (x *exchange) peek() {
 }
 
 func isJSON(contentType string) bool {
-	if contentType == jsonrpc.TypeJSON {
+	if contentType == mcp.TypeJSON {
 		return true
 	}
 	mediaType, params, err := mime.ParseMediaType(contentType)
 	charset := strings.ToLower(params["charset"])
-	return err == nil && mediaType == jsonrpc.TypeJSON && (charset == "" || charset == "utf-8" || charset == "utf8")
+	return err == nil && mediaType == mcp.TypeJSON && (charset == "" || charset == "utf-8" || charset == "utf8")
 }
 
 func (p *protocolHeaders) read(h http.Header) *refusal {

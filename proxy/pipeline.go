@@ -12,6 +12,7 @@ import (
 	"mcp-gateway/authn"
 	"mcp-gateway/internal/config/live"
 	"mcp-gateway/internal/limit"
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/observe/audit"
 	"mcp-gateway/policy"
@@ -98,7 +99,7 @@ func (x *exchange) pipeline() *refusal {
 func (g *Gateway) serveRoute(w http.ResponseWriter, r *http.Request, s *live.Snapshot, route *live.Route, requestID string) {
 	x := &exchange{call: call{gateway: g, snapshot: s, route: route, requestID: requestID, verb: r.Method}, w: w, r: r}
 	x.traced, x.record.Time = g.traces.Start(r), g.clock.Now()
-	x.modern = jsonrpc.Modern(first(r.Header["Mcp-Protocol-Version"]))
+	x.modern = mcp.Modern(first(r.Header["Mcp-Protocol-Version"]))
 
 	g.batch.letOthersCatchUp()
 	err := x.pipeline()
@@ -163,7 +164,7 @@ func (c *call) decide() *refusal {
 	switch {
 	case c.verb != http.MethodPost:
 		c.decision.Filter = c.route.StreamFilter(c.caller)
-	case c.modern && jsonrpc.LegacyOnly(c.message.Method),
+	case c.modern && mcp.Lookup(c.message.Method).Retired,
 		c.message.ID != nil && strings.HasPrefix(c.message.Method, "notifications/"): // these are open only as notifications
 		c.decision = policy.Decision{Reason: policy.ReasonMethodNotAllowed, Refusal: policy.RefusedMethod, Message: "Method not found"}
 	default:

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/upstream"
@@ -19,8 +20,8 @@ import (
 // The only types that the gateway answers with: an upstream's HTML must not
 // become a page of the gateway's origin. The slices are shared, and never written to.
 var (
-	typeJSON   = []string{jsonrpc.TypeJSON}
-	typeEvents = []string{jsonrpc.TypeEvents}
+	typeJSON   = []string{mcp.TypeJSON}
+	typeEvents = []string{mcp.TypeEvents}
 	typeText   = []string{"text/plain; charset=utf-8"}
 	noSniff    = []string{"nosniff"}
 )
@@ -42,7 +43,7 @@ func (x *exchange) relay(ctx context.Context, response *upstream.Response) *refu
 		}
 	}
 	var err error
-	isJSON := jsonrpc.IsType(response.ContentType, jsonrpc.TypeJSON)
+	isJSON := mcp.IsType(response.ContentType, mcp.TypeJSON)
 	switch status := response.Status; {
 	case response.ContentEncoding != "" && (x.filter != nil || status != http.StatusOK || !isJSON):
 		err = unreadable{fmt.Errorf("the answer has the encoding %q", response.ContentEncoding)}
@@ -51,7 +52,7 @@ func (x *exchange) relay(ctx context.Context, response *upstream.Response) *refu
 	case status != http.StatusOK || response.Length == 0 || x.verb == http.MethodDelete:
 		x.copyHeaders(response)
 		x.send(status, nil, nil)
-	case jsonrpc.IsType(response.ContentType, jsonrpc.TypeEvents):
+	case mcp.IsType(response.ContentType, mcp.TypeEvents):
 		return x.relayStream(ctx, response)
 	case !isJSON:
 		err = unreadable{fmt.Errorf("the answer has the type %q", response.ContentType)}
@@ -157,7 +158,7 @@ func (x *exchange) relayError(response *upstream.Response) error {
 		return err
 	}
 	contentType := typeText
-	if jsonrpc.IsType(response.ContentType, jsonrpc.TypeJSON) {
+	if mcp.IsType(response.ContentType, mcp.TypeJSON) {
 		contentType = typeJSON
 	}
 	if response.Status >= http.StatusInternalServerError && (rawjson.Check(body) != nil || rawjson.At(body, "error", "code") == nil) {

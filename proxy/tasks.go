@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 )
@@ -23,7 +24,7 @@ func unknownTask() *refusal {
 // mayStartTask reports whether the answer may hold a new task's id. One that
 // comes unasked stays unsealed, and so is of no use to anybody.
 func (c *call) mayStartTask() bool {
-	return rawjson.At(c.meta, jsonrpc.MetaCapabilities, "extensions", tasksExtension) != nil || rawjson.At(c.message.Params, "task") != nil
+	return rawjson.At(c.meta, mcp.MetaCapabilities, "extensions", tasksExtension) != nil || rawjson.At(c.message.Params, "task") != nil
 }
 
 func (c *call) openTask(sealed []byte) []byte {
@@ -67,7 +68,7 @@ func (c *call) openTasks(m jsonrpc.Message) (jsonrpc.Message, *refusal) {
 // withoutOwnMeta drops a client's copy of what the gateway says of a caller.
 func withoutOwnMeta(meta []byte) []byte {
 	return rawjson.MapMembers(meta, func(key, value []byte) []byte {
-		if jsonrpc.IsOwnMeta(key) {
+		if mcp.IsOwnMeta(key) {
 			return nil
 		}
 		return value

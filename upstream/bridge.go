@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
@@ -22,7 +23,7 @@ import (
 var legacyVersions = []string{"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"}
 
 const (
-	metaServerInfo = jsonrpc.MetaPrefix + "serverInfo"
+	metaServerInfo = mcp.MetaPrefix + "serverInfo"
 	codeCancelled  = -32800
 	// codeNoResource is the legacy code for a resource that does not exist.
 	codeNoResource = "-32002"
@@ -97,20 +98,20 @@ func (b *bridged) notice() *Response {
 }
 
 func supportedVersions() []byte {
-	return rawjson.QuoteAll(append([]string{jsonrpc.ModernVersion}, legacyVersions...))
+	return rawjson.QuoteAll(append([]string{mcp.ModernVersion}, legacyVersions...))
 }
 
 // checkVersion settles the era, and does the checks that a server of that era must.
 func (b *bridged) checkVersion() *Response {
 	inHeader, _ := b.header("Mcp-Protocol-Version")
-	inBody, _ := rawjson.Text(rawjson.At(b.meta, jsonrpc.MetaVersion))
+	inBody, _ := rawjson.Text(rawjson.At(b.meta, mcp.MetaVersion))
 	for _, version := range []string{inHeader, inBody} {
-		if version != "" && version != jsonrpc.ModernVersion && !slices.Contains(legacyVersions, version) {
+		if version != "" && version != mcp.ModernVersion && !slices.Contains(legacyVersions, version) {
 			data := rawjson.Set(rawjson.Set(nil, "supported", supportedVersions()), "requested", rawjson.Quote(version))
 			return b.fail(http.StatusBadRequest, jsonrpc.CodeUnsupportedVersion, "Unsupported protocol version", data)
 		}
 	}
-	if b.modern = jsonrpc.Modern(inHeader) || jsonrpc.Modern(inBody); !b.modern {
+	if b.modern = mcp.Modern(inHeader) || mcp.Modern(inBody); !b.modern {
 		return nil
 	}
 	_, hasMethod := b.header("Mcp-Method")
@@ -118,8 +119,8 @@ func (b *bridged) checkVersion() *Response {
 	switch {
 	case inHeader == "" || !hasMethod || (b.namesTarget() && !hasName):
 		return b.fail(http.StatusBadRequest, jsonrpc.CodeHeaderMismatch, "this version needs the headers MCP-Protocol-Version, Mcp-Method and, for a named target, Mcp-Name", nil)
-	case inBody == "" || rawjson.KindOf(rawjson.At(b.meta, jsonrpc.MetaCapabilities)) != rawjson.Object:
-		return b.fail(http.StatusBadRequest, jsonrpc.CodeInvalidParams, "this version needs "+jsonrpc.MetaVersion+" and "+jsonrpc.MetaCapabilities+" in _meta", nil)
+	case inBody == "" || rawjson.KindOf(rawjson.At(b.meta, mcp.MetaCapabilities)) != rawjson.Object:
+		return b.fail(http.StatusBadRequest, jsonrpc.CodeInvalidParams, "this version needs "+mcp.MetaVersion+" and "+mcp.MetaCapabilities+" in _meta", nil)
 	}
 	return nil
 }
@@ -140,7 +141,7 @@ func (b *bridged) fail(status, code int, message string, data []byte) *Response 
 }
 
 func answerWith(status int, message []byte) *Response {
-	return &Response{Status: status, ContentType: jsonrpc.TypeJSON, Length: int64(len(message)), Body: io.NopCloser(bytes.NewReader(message))}
+	return &Response{Status: status, ContentType: mcp.TypeJSON, Length: int64(len(message)), Body: io.NopCloser(bytes.NewReader(message))}
 }
 
 // introduce answers a handshake from what the server told the gateway,
@@ -211,7 +212,7 @@ func (b *bridged) reply(m jsonrpc.Message, s *session, err error) (status int, m
 // other caller has, which is also its progress token.
 func (b *bridged) outbound(id []byte) jsonrpc.Message {
 	meta := rawjson.MapMembers(b.meta, func(key, value []byte) []byte {
-		if jsonrpc.IsOwnMeta(key) || bytes.HasPrefix(key, []byte(jsonrpc.MetaPrefix)) || rawjson.SameKey(key, "progressToken") {
+		if mcp.IsOwnMeta(key) || bytes.HasPrefix(key, []byte(mcp.MetaPrefix)) || rawjson.SameKey(key, "progressToken") {
 			return nil
 		}
 		return value
@@ -220,7 +221,7 @@ func (b *bridged) outbound(id []byte) jsonrpc.Message {
 		meta = rawjson.Set(meta, "progressToken", id)
 	}
 	if b.upstream.command != nil && b.upstream.identity.standard {
-		meta = rawjson.Set(meta, jsonrpc.OwnMetaPrefix+"identity", identityMeta(b.caller, b.RequestID))
+		meta = rawjson.Set(meta, mcp.OwnMetaPrefix+"identity", identityMeta(b.caller, b.RequestID))
 	}
 	params := rawjson.MapMembers(b.message.Params, func(key, value []byte) []byte {
 		if rawjson.SameKey(key, "task") || rawjson.SameKey(key, "_meta") {
@@ -242,7 +243,7 @@ func (b *bridged) outbound(id []byte) jsonrpc.Message {
 func (b *bridged) progressToken() []byte {
 	token := rawjson.At(b.meta, "progressToken")
 	if accept, _ := b.header("Accept"); rawjson.Unset(token) || len(token) > jsonrpc.MaxIDLength ||
-		!strings.Contains(strings.ToLower(accept), jsonrpc.TypeEvents) {
+		!strings.Contains(strings.ToLower(accept), mcp.TypeEvents) {
 		return nil
 	}
 	return token

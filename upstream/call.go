@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"mcp-gateway/internal/limit"
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/mcp/sse"
 	"mcp-gateway/internal/rawjson"
@@ -98,7 +99,7 @@ func (b *bridged) call(ctx context.Context) (*Response, error) {
 		return answerWith(f.status, event), nil
 	}
 	body.pending = sse.Message(event)
-	return &Response{Status: http.StatusOK, ContentType: jsonrpc.TypeEvents, Length: -1, Body: body}, nil
+	return &Response{Status: http.StatusOK, ContentType: mcp.TypeEvents, Length: -1, Body: body}, nil
 }
 
 // run makes the call. It tries a new session only if the old one surely did not run it.

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/internal/seal"
@@ -63,7 +64,7 @@ type httpLink struct {
 
 func (l *httpLink) send(ctx context.Context, v via, method string, body []byte) (*Response, error) {
 	l.mu.Lock()
-	r := &Request{Method: method, Body: body, Session: l.session, RequestID: v.requestID, Header: []Header{{"Accept", jsonrpc.AcceptBoth}}}
+	r := &Request{Method: method, Body: body, Session: l.session, RequestID: v.requestID, Header: []Header{{"Accept", mcp.AcceptBoth}}}
 	if l.session != "" {
 		r.Replica = l.replica
 	}

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/mcp"
 )
 
 // This file is HTTP/1.1's framing. A connection serves one tenant after
@@ -146,8 +146,8 @@ func (b *body) takeHeader(name, value []byte) bool {
 		r.Length = int64(length)
 		return ok
 	case named(name, "content-type"):
-		if into = &r.ContentType; *into == "" && string(value) == jsonrpc.TypeJSON {
-			*into = jsonrpc.TypeJSON // the usual one, without a copy
+		if into = &r.ContentType; *into == "" && string(value) == mcp.TypeJSON {
+			*into = mcp.TypeJSON // the usual one, without a copy
 		}
 	case named(name, "connection"):
 		b.reusable = b.reusable && (named(value, "keep-alive") || !httpguts.HeaderValuesContainsToken([]string{string(value)}, "close"))

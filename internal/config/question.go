@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"mcp-gateway/authn"
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/internal/suggest"
 	"mcp-gateway/policy"
@@ -38,11 +39,11 @@ type Answer struct {
 func (q *Question) message() (method string, params []byte) {
 	switch {
 	case q.Resource != "":
-		return "resources/read", rawjson.Set(nil, "uri", rawjson.Quote(q.Resource))
+		return mcp.ReadResource, rawjson.Set(nil, "uri", rawjson.Quote(q.Resource))
 	case q.Tool != "":
-		method = "tools/call"
+		method = mcp.CallTool
 	case q.Prompt != "":
-		method = "prompts/get"
+		method = mcp.GetPrompt
 	default:
 		return q.Method, nil
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
 )
@@ -49,7 +50,7 @@ func (d *decoder) test(n node) *test {
 			d.errorf(value, "this goes with tool or prompt")
 		}
 	}
-	if value, ok := found["method"]; ok && slices.Contains([]string{"tools/call", "prompts/get", "resources/read"}, t.Method) {
+	if value, ok := found["method"]; ok && mcp.Lookup(t.Method).NamesTarget() {
 		d.errorf(value, "without a name this is always denied; use tool, prompt or resource")
 	}
 	for _, key := range []string{"sends", "upstream"} {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 )
 
@@ -140,7 +141,7 @@ func (d *documents) fetch(ctx context.Context, id string) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Accept", jsonrpc.TypeJSON)
+	request.Header.Set("Accept", mcp.TypeJSON)
 	response, err := d.http.Do(request)
 	if err != nil {
 		return nil, err

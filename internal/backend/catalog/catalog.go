@@ -14,6 +14,7 @@ import (
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/net/http/httpguts"
 
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
@@ -89,8 +90,8 @@ func (c *Catalog) Mirrors(ctx context.Context, q Query, tool string) (mirrors []
 func (c *Catalog) Forget(ctx context.Context, q Query) { c.cache.Invalidate(q.key(ctx)) }
 
 func (l *listing) fetch(ctx context.Context, q Query) error {
-	params := rawjson.SetAt(nil, rawjson.Quote(q.Version), "_meta", jsonrpc.MetaVersion)
-	params = rawjson.SetAt(params, []byte("{}"), "_meta", jsonrpc.MetaCapabilities)
+	params := rawjson.SetAt(nil, rawjson.Quote(q.Version), "_meta", mcp.MetaVersion)
+	params = rawjson.SetAt(params, []byte("{}"), "_meta", mcp.MetaCapabilities)
 	for range maxPages {
 		page, err := fetchPage(ctx, q, params)
 		if err != nil {
@@ -116,7 +117,7 @@ func fetchPage(ctx context.Context, q Query, params []byte) ([]byte, error) {
 		Method: http.MethodPost, RequestID: q.RequestID,
 		Body: jsonrpc.Request(rawjson.Quote(q.RequestID), "tools/list", params).Raw,
 		Header: []upstream.Header{
-			{Name: "Accept", Value: jsonrpc.AcceptBoth},
+			{Name: "Accept", Value: mcp.AcceptBoth},
 			{Name: "Mcp-Protocol-Version", Value: q.Version},
 			{Name: "Mcp-Method", Value: "tools/list"},
 		},

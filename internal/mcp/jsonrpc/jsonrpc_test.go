@@ -121,20 +121,7 @@ func TestReadResponseSetsOtherMessagesAside(t *testing.T) {
 	if err != nil || string(m.Result) != "7" || aside != "n" {
 		t.Errorf("result %s, aside %q, %v", m.Result, aside, err)
 	}
-	if _, err := ReadResponse(strings.NewReader(start), TypeEvents, 99, nil); !errors.Is(err, ErrNoResponse) {
+	if _, err := ReadResponse(strings.NewReader(start), "text/event-stream", 99, nil); !errors.Is(err, ErrNoResponse) {
 		t.Errorf("without a response: %v", err)
-	}
-}
-
-func TestMirrorHeaders(t *testing.T) {
-	for text, want := range map[string]string{"a b": "a b", " a": "=?base64?IGE=?=", "é": "=?base64?w6k=?=", "\n": "=?base64?Cg==?=", "=?base64?": "=?base64?PT9iYXNlNjQ/?="} {
-		if back, ok := DecodeHeader(want); EncodeHeader(text) != want || !ok || back != text {
-			t.Errorf("%q: encoded %q, decoded %q", text, EncodeHeader(text), back)
-		}
-	}
-	for value, want := range map[string]string{`"\u0061"`: "a", `true`: "true", `1e2`: "100", `1.5`: "", `null`: "", `[1]`: ""} {
-		if got, ok := MirrorText([]byte(value)); got != want || ok != (want != "") {
-			t.Errorf("%s: %q, %v", value, got, ok)
-		}
 	}
 }

@@ -8,20 +8,6 @@ import (
 	"mcp-gateway/internal/mcp/sse"
 )
 
-// The media types that carry messages.
-const (
-	TypeJSON   = "application/json"
-	TypeEvents = "text/event-stream"
-	// AcceptBoth is the Accept header that MCP asks of a POST.
-	AcceptBoth = TypeJSON + ", " + TypeEvents
-)
-
-// IsType reports whether a Content-Type header names mediaType.
-func IsType(header, mediaType string) bool {
-	name, _, _ := strings.Cut(header, ";")
-	return strings.EqualFold(strings.TrimSpace(name), mediaType)
-}
-
 // ErrTooLarge reports a body past its limit.
 var ErrTooLarge = errors.New("the message is larger than the limit")
 
@@ -63,7 +49,7 @@ var ErrNoResponse = errors.New("the answer ended without a response")
 // messages go to aside, which may be nil.
 func ReadResponse(body io.Reader, contentType string, limit int, aside func(Message)) (Message, error) {
 	next := func() ([]byte, error) { return ReadAll(body, -1, limit) }
-	streamed := IsType(contentType, TypeEvents)
+	streamed := strings.HasPrefix(strings.ToLower(contentType), "text/event-stream")
 	if streamed {
 		events := sse.NewReader(body, limit)
 		next = func() ([]byte, error) {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"mcp-gateway/internal/cli/demo/provider"
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/mcp/sse"
 	"mcp-gateway/internal/rawjson"
@@ -17,7 +18,7 @@ import (
 // The protocol version of each era.
 const (
 	Legacy = "2025-11-25"
-	Modern = jsonrpc.ModernVersion
+	Modern = mcp.ModernVersion
 )
 
 // A Client sends raw requests to one path, at first /mcp. Its methods that
@@ -31,7 +32,7 @@ type Client struct {
 
 // Anonymous returns a client of the legacy era, without credentials.
 func (g *Gateway) Anonymous(t testing.TB) Client {
-	header := http.Header{"Content-Type": {jsonrpc.TypeJSON}, "Accept": {jsonrpc.AcceptBoth}}
+	header := http.Header{"Content-Type": {mcp.TypeJSON}, "Accept": {mcp.AcceptBoth}}
 	return Client{t, g, "/mcp", header}.Speaking(Legacy)
 }
 
@@ -84,10 +85,10 @@ func (c Client) Call(method, params string) Answer {
 func (c Client) OpenCall(method, params string) *Stream {
 	c.t.Helper()
 	raw := []byte(params)
-	if version := c.header.Get("Mcp-Protocol-Version"); jsonrpc.Modern(version) {
-		raw = rawjson.SetAt(raw, rawjson.Quote(version), "_meta", jsonrpc.MetaVersion)
-		if rawjson.At(raw, "_meta", jsonrpc.MetaCapabilities) == nil {
-			raw = rawjson.SetAt(raw, []byte("{}"), "_meta", jsonrpc.MetaCapabilities)
+	if version := c.header.Get("Mcp-Protocol-Version"); mcp.Modern(version) {
+		raw = rawjson.SetAt(raw, rawjson.Quote(version), "_meta", mcp.MetaVersion)
+		if rawjson.At(raw, "_meta", mcp.MetaCapabilities) == nil {
+			raw = rawjson.SetAt(raw, []byte("{}"), "_meta", mcp.MetaCapabilities)
 		}
 		c = c.withDefault("Mcp-Method", method)
 		for _, key := range []string{"name", "uri", "taskId"} {
@@ -101,7 +102,7 @@ func (c Client) withDefault(name, value string) Client {
 	if value == "" || c.header[name] != nil {
 		return c
 	}
-	return c.With(name, jsonrpc.EncodeHeader(value))
+	return c.With(name, mcp.EncodeHeader(value))
 }
 
 // Post sends body as it is and reads the answer.
@@ -167,7 +168,7 @@ func (s *Stream) Finish() Answer {
 	body, err := io.ReadAll(s.Body)
 	check(s.t, err)
 	a := Answer{Status: s.StatusCode, Header: s.Header, Body: string(body), Message: JSON(body)}
-	if jsonrpc.IsType(s.Header.Get("Content-Type"), jsonrpc.TypeEvents) {
+	if mcp.IsType(s.Header.Get("Content-Type"), mcp.TypeEvents) {
 		a.Message = ""
 		events := sse.NewReader(strings.NewReader(a.Body), len(body)+1)
 		for event, err := events.Next(); err == nil; event, err = events.Next() {

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 )
 
@@ -51,14 +51,14 @@ func Result(result string) Handler {
 			w.WriteHeader(http.StatusAccepted)
 			return
 		}
-		w.Header().Set("Content-Type", jsonrpc.TypeJSON)
+		w.Header().Set("Content-Type", mcp.TypeJSON)
 		fmt.Fprint(w, r.Reply(result))
 	}
 }
 
 // Emit starts or continues an SSE answer, and sends text at once.
 func Emit(w http.ResponseWriter, text string) {
-	w.Header().Set("Content-Type", jsonrpc.TypeEvents)
+	w.Header().Set("Content-Type", mcp.TypeEvents)
 	fmt.Fprint(w, text)
 	_ = http.NewResponseController(w).Flush() // the test sees what did not arrive
 }

@@ -1,40 +1,40 @@
-package jsonrpc
+package mcp
 
 import (
-	"bytes"
 	"encoding/base64"
 	"strings"
 
 	"mcp-gateway/internal/rawjson"
 )
 
-// ModernVersion is the first revision of MCP without sessions or a handshake.
-const ModernVersion = "2026-07-28"
+// A Header is one header line.
+type Header struct{ Name, Value string }
 
-// Keys of _meta in the modern era.
+// The protocol's headers, spelt as net/http stores them.
 const (
-	MetaPrefix       = "io.modelcontextprotocol/"
-	MetaVersion      = MetaPrefix + "protocolVersion"
-	MetaCapabilities = MetaPrefix + "clientCapabilities"
+	HeaderAccept      = "Accept"
+	HeaderVersion     = "Mcp-Protocol-Version"
+	HeaderSession     = "Mcp-Session-Id"
+	HeaderLastEventID = "Last-Event-Id"
+
+	// These are the mirror headers, which repeat parts of a message for load balancers.
+	HeaderMethod      = "Mcp-Method"
+	HeaderName        = "Mcp-Name"
+	HeaderParamPrefix = "Mcp-Param-"
 )
 
-// OwnMetaPrefix starts the keys of _meta that only the gateway may write.
-const OwnMetaPrefix = "mcp-gateway/"
+// The media types that carry messages.
+const (
+	TypeJSON   = "application/json"
+	TypeEvents = "text/event-stream"
+	// AcceptBoth is the Accept header that MCP asks of a POST.
+	AcceptBoth = TypeJSON + ", " + TypeEvents
+)
 
-// IsOwnMeta reports whether a server could take key for one of the gateway's.
-func IsOwnMeta(key []byte) bool {
-	slash := bytes.IndexByte(key, '/')
-	return slash > 0 && rawjson.SameKey(key[:slash+1], OwnMetaPrefix)
-}
-
-// Modern reports whether version belongs to the modern era. Revisions are
-// dates, so they sort as text.
-func Modern(version string) bool { return version >= ModernVersion }
-
-// LegacyOnly reports whether method names a resource or a task, and is gone
-// from the modern era. There it must be "not found", whatever its params.
-func LegacyOnly(method string) bool {
-	return method == "resources/subscribe" || method == "resources/unsubscribe" || method == "tasks/result"
+// IsType reports whether a Content-Type header names mediaType.
+func IsType(header, mediaType string) bool {
+	name, _, _ := strings.Cut(header, ";")
+	return strings.EqualFold(strings.TrimSpace(name), mediaType)
 }
 
 const wrapPrefix, wrapSuffix = "=?base64?", "?="
@@ -73,4 +73,14 @@ func MirrorText(value []byte) (text string, ok bool) {
 		return "", false
 	}
 	return number.Num().String(), true
+}
+
+// Mirrors reports whether a mirror header says the same as a JSON value.
+func Mirrors(header string, value []byte) bool {
+	text, ok := DecodeHeader(header)
+	if rawjson.KindOf(value) == rawjson.Number {
+		return ok && rawjson.Equal([]byte(text), value)
+	}
+	want, mirrored := MirrorText(value)
+	return ok && mirrored && text == want
 }

@@ -1,7 +1,11 @@
 // Package proxy is the gateway: an http.Handler that authenticates each
 // request, applies the policy file to it, and forwards what is allowed.
 //
-// The way of a request is the function pipeline, in pipeline.go.
+// [New] loads a policy file and returns a [Gateway]. A program can mount it as a
+// handler, or let [Gateway.Serve] run it with the file's timeouts, TLS and
+// drain. [Gateway.Watch] reloads the policy when its files change.
+//
+// This package only joins the parts. The way of a call is Exchange.Run, in internal/engine/call.go.
 package proxy
 
 import (
@@ -10,16 +14,17 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
-	"strings"
-	"sync/atomic"
 
-	"mcp-gateway/internal/backend/catalog"
+	"mcp-gateway/internal/account"
 	"mcp-gateway/internal/clock"
 	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/config/live"
-	"mcp-gateway/internal/limit"
+	"mcp-gateway/internal/engine"
+	"mcp-gateway/internal/front"
+	"mcp-gateway/internal/observe"
 	"mcp-gateway/internal/observe/audit"
 	"mcp-gateway/internal/observe/telemetry"
 	"mcp-gateway/upstream"
@@ -31,9 +36,9 @@ type Options struct {
 	File string
 	// Content, if not nil, is used in place of what the file holds.
 	Content []byte
-	// LookupEnv expands ${VAR}; default os.LookupEnv.
+	// LookupEnv expands ${VAR}. It defaults to os.LookupEnv.
 	LookupEnv func(name string) (string, bool)
-	// Audit takes the audit lines unless the file sets audit.path; default os.Stdout.
+	// Audit takes the audit lines unless the file sets audit.path. It defaults to os.Stdout.
 	Audit io.Writer
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
@@ -41,124 +46,103 @@ type Options struct {
 	Clock clock.Clock
 }
 
-// A Gateway serves one policy file.
+// A Gateway serves one policy file. It is safe for concurrent use.
 type Gateway struct {
-	logger  *slog.Logger
-	clock   clock.Clock
-	live    *live.Holder
-	pool    *upstream.Pool
-	catalog *catalog.Catalog
-	audit   *audit.Log
-	streams streams
-	aliases aliases
-	batch   *batcher
-	signIn  signIn
-	limits  limits
-	metrics *telemetry.Metrics
-	traces  *telemetry.Traces
-	recent  audit.Recent
-
-	draining atomic.Bool
-	// stopped ends when the gateway takes no more streams.
-	stopped context.Context
-	stop    context.CancelFunc
+	logger   *slog.Logger
+	live     *live.Holder
+	pool     *upstream.Pool
+	store    *lazyStore
+	recorder *observe.Recorder
+	engine   *engine.Engine
+	front    *front.Handler
 }
 
 // New loads the policy file. It needs no provider or upstream to be up.
 func New(options Options) (*Gateway, error) {
-	g := &Gateway{logger: cmp.Or(options.Logger, slog.Default()), clock: options.Clock, aliases: newAliases(), batch: newBatcher()}
-	if g.clock == nil {
-		g.clock = clock.System{}
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	if options.Clock == nil {
+		options.Clock = clock.System{}
 	}
-	g.pool = upstream.NewPool(upstream.Options{Logger: g.logger, Clock: g.clock})
-	g.catalog = catalog.New(g.clock.Now)
-	g.setUpSignIn()
-	var err error
-	g.live, err = live.Open(live.Options{
-		Path: options.File, Config: config.Options{Content: options.Content, LookupEnv: options.LookupEnv},
-		Pool: g.pool, Clock: g.clock, Logger: g.logger, Reloaded: g.checkStreams,
-	})
-	if err == nil {
-		err = g.setUpState()
+	g := &Gateway{
+		logger: options.Logger, store: &lazyStore{now: options.Clock.Now},
+		pool: upstream.NewPool(upstream.Options{Logger: options.Logger, Clock: options.Clock}),
 	}
-	if err == nil {
-		g.audit, err = g.openAudit(options.Audit)
-	}
-	if err != nil {
+	if err := g.open(options); err != nil {
 		g.pool.Close()
-		_ = g.signIn.close() // err says more
+		_ = g.store.close() // err says more
 		return nil, err
-	}
-	g.stopped, g.stop = context.WithCancel(context.Background())
-	g.metrics = telemetry.NewMetrics(g.state)
-	if g.traces, err = telemetry.NewTraces(); err != nil {
-		g.logger.Warn("traces are not exported", "error", err)
 	}
 	return g, nil
 }
 
-// setUpState opens the store, if the file needs one, and the counters.
-func (g *Gateway) setUpState() error {
-	var shared limit.Counter
-	if s := g.live.Load(); s.Login != nil || s.Store != "" {
-		opened, err := g.openStore(s)
-		if err != nil {
-			return err
-		}
-		shared, _ = opened.(limit.Counter)
+func (g *Gateway) open(options Options) (err error) {
+	g.live, err = live.Open(live.Options{
+		Path: options.File, Config: config.Options{Content: options.Content, LookupEnv: options.LookupEnv},
+		Pool: g.pool, Clock: options.Clock, Logger: g.logger,
+	})
+	if err != nil {
+		return err
 	}
-	g.limits.rates, g.limits.failures = limit.NewRates(shared, g.clock.Now, g.logger), limit.NewRates(nil, g.clock.Now, g.logger)
+	sharedRates, err := g.store.openIfNeeded(g.live.Load())
+	if err != nil {
+		return err
+	}
+	if g.recorder, err = g.openRecorder(options.Audit); err != nil {
+		return err
+	}
+	accounts := account.New(account.Options{Store: g.store.open, Condition: g.condition, Clock: options.Clock, Logger: g.logger})
+	g.engine = engine.New(engine.Options{
+		Current: g.live.Load, Authenticator: accounts, Recorder: g.recorder, SharedRates: sharedRates, Clock: options.Clock, Logger: g.logger,
+	})
+	g.front = &front.Handler{Current: g.live.Load, Engine: g.engine, Accounts: accounts, Recorder: g.recorder, Clock: options.Clock, Logger: g.logger}
 	return nil
 }
 
-func (g *Gateway) openAudit(out io.Writer) (*audit.Log, error) {
-	if path := g.live.Load().AuditPath; path != "" {
-		return audit.Open(path, g.logger)
-	}
+func (g *Gateway) openRecorder(out io.Writer) (r *observe.Recorder, err error) {
+	r = &observe.Recorder{Metrics: telemetry.NewMetrics(g.state)}
 	if out == nil {
 		out = os.Stdout
 	}
-	return audit.New(out, g.logger), nil
+	if path := g.live.Load().AuditPath; path == "" {
+		r.Audit = audit.New(out, g.logger)
+	} else if r.Audit, err = audit.Open(path, g.logger); err != nil {
+		return nil, err
+	}
+	if r.Traces, err = telemetry.NewTraces(); err != nil {
+		g.logger.Warn("traces are not exported", "error", err)
+	}
+	return r, nil
+}
+
+// ServeHTTP implements http.Handler.
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) { g.front.ServeHTTP(w, r) }
+
+// AdminHandler serves /healthz, /readyz and /metrics, as Serve does on
+// admin.listen. It asks for no credentials. Readiness does not depend on
+// upstreams, providers or the store, since another replica would do no better.
+func (g *Gateway) AdminHandler() http.Handler { return g.front.Admin() }
+
+// Listen opens the address that the policy file names.
+func (g *Gateway) Listen() (net.Listener, error) { return front.Listen(g.live.Load().Listen) }
+
+// Serve answers on listener, with TLS if the file says so, and on admin.listen,
+// until ctx ends. It then drains: it goes on for admin.drain_delay while /readyz
+// fails, ends the idle streams, and lets calls finish for up to
+// limits.shutdown_timeout. After a drain it returns nil.
+func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
+	if err := g.live.SetAddress(listener.Addr().String()); err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	return g.front.Serve(ctx, listener)
 }
 
 // Close ends open streams, releases the upstreams and flushes the audit log.
 // Call it after Serve has returned.
 func (g *Gateway) Close() error {
-	g.endStreams()
+	g.engine.EndStreams()
 	g.pool.Close()
-	if err := g.traces.Close(); err != nil {
+	if err := g.recorder.Traces.Close(); err != nil {
 		g.logger.Warn("the last traces were not exported", "error", err)
 	}
-	return errors.Join(g.signIn.close(), g.audit.Close())
-}
-
-// ServeHTTP implements http.Handler.
-func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s := g.live.Load()
-	requestID := newRequestID()
-	w.Header()["X-Request-Id"] = []string{requestID}
-	if g.draining.Load() {
-		w.Header().Set("Connection", "close")
-	}
-
-	// The path is matched as it was sent: nothing is decoded, cleaned or redirected.
-	path := strings.TrimSuffix(r.URL.EscapedPath(), "/")
-	if s.Routes[path] == nil {
-		path = withoutPrefix(path, s.Prefix)
-	}
-	if route := s.Routes[path]; route != nil {
-		g.serveRoute(w, r, s, route, requestID)
-		return
-	}
-	if !g.serveDocument(w, r, s, path) && !g.serveSignIn(w, r, s, path, requestID) {
-		http.Error(w, "mcp-gateway has no route at this path", http.StatusNotFound)
-	}
-}
-
-// withoutPrefix lets an ingress strip the prefix of public_url, or leave it.
-func withoutPrefix(path, prefix string) string {
-	if rest, ok := strings.CutPrefix(path, prefix); ok && (rest == "" || rest[0] == '/') {
-		return rest
-	}
-	return path
+	return errors.Join(g.store.close(), g.recorder.Audit.Close())
 }

@@ -17,6 +17,7 @@ import (
 
 	"mcp-gateway/authn"
 	"mcp-gateway/internal/clock"
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/internal/seal"
 	"mcp-gateway/internal/template"
@@ -109,15 +110,15 @@ func (a *asserter) claims(c *policy.Caller) ([]byte, error) {
 }
 
 // header renders the claims each time, and signs only those it has not seen lately.
-func (a *asserter) header(c *policy.Caller) (Header, error) {
+func (a *asserter) header(c *policy.Caller) (mcp.Header, error) {
 	claims, err := a.claims(c)
 	if err != nil {
-		return Header{}, err
+		return mcp.Header{}, err
 	}
 	key := sha256.Sum256(append(seal.AppendFields(nil, c.Issuer, c.Subject, c.Tenant), claims...))
 	now := a.clock.Now()
 	if cached, ok := a.cache.GetIfPresent(key); ok && now.Sub(cached.at) < assertionLife/2 {
-		return Header{a.headerName, cached.value}, nil
+		return mcp.Header{Name: a.headerName, Value: cached.value}, nil
 	}
 	payload := jwt.MapClaims{}
 	for name, value := range rawjson.Members(claims) {
@@ -130,10 +131,10 @@ func (a *asserter) header(c *policy.Caller) (Header, error) {
 	token.Header["kid"], token.Header["typ"] = a.keyID, authn.AssertionType
 	value, err := token.SignedString(a.key)
 	if err != nil {
-		return Header{}, err
+		return mcp.Header{}, err
 	}
 	a.cache.Set(key, signed{a.prefix + value, now})
-	return Header{a.headerName, a.prefix + value}, nil
+	return mcp.Header{Name: a.headerName, Value: a.prefix + value}, nil
 }
 
 func publicKey(key *ecdsa.PrivateKey) jose.JSONWebKey {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"mcp-gateway/internal/backend/process"
 	"mcp-gateway/internal/rawjson"
@@ -15,13 +16,15 @@ import (
 	"mcp-gateway/policy"
 )
 
-// A command is the compiled way to start a stdio server.
+// A command is the compiled way to start a stdio server. It implements bridge.Command.
 type command struct {
 	arguments []*template.Template
 	dir       *template.Template // nil for the process's HOME
 	env       []namedTemplate
 	perCaller bool
-	homes     string
+	homes     string // the folder that holds each process's HOME
+	// sendsIdentity says that each call names its caller in _meta.
+	sendsIdentity bool
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -30,7 +33,7 @@ func newCommand(config Config, env Environment) (c *command, err error) {
 	if config.URLs != nil || config.Host != "" || config.Headers != nil || config.Assertion != nil || config.TLS != (TLSConfig{}) {
 		return nil, errors.New("with command, there is no url, host, tls, headers or assertion; the caller is named in _meta")
 	}
-	c = &command{perCaller: config.PerCaller, homes: filepath.Join(env.StateDir, "homes", config.Name)}
+	c = &command{perCaller: config.PerCaller, sendsIdentity: !config.NoIdentityHeaders, homes: filepath.Join(env.StateDir, "homes", config.Name)}
 	parse := func(source string) *template.Template {
 		t, problem := template.Parse(source)
 		err = errors.Join(err, problem)
@@ -65,8 +68,9 @@ func (c *command) home(caller *policy.Caller) string {
 	return filepath.Join(c.homes, label("tenant_label"))
 }
 
-// spec passes on PATH and nothing else of the gateway's environment.
-func (c *command) spec(caller *policy.Caller, home string) (spec process.Spec, err error) {
+// Spec implements bridge.Command. Of the gateway's environment, it passes on only PATH.
+func (c *command) Spec(caller *policy.Caller) (spec process.Spec, home string, err error) {
+	home = c.home(caller)
 	render := func(t *template.Template) string {
 		text, problem := t.Text(caller, t.Auto())
 		if err == nil {
@@ -82,27 +86,24 @@ func (c *command) spec(caller *policy.Caller, home string) (spec process.Spec, e
 		spec.Env = append(spec.Env, variable.name+"="+render(variable.value))
 	}
 	if c.dir != nil {
-		if spec.Dir = render(c.dir); err == nil && !filepath.IsAbs(spec.Dir) {
+		spec.Dir = render(c.dir)
+		if err == nil && !filepath.IsAbs(spec.Dir) {
 			err = errors.New("dir is not an absolute path")
 		}
 	}
-	return spec, err
+	return spec, home, err
 }
 
-func (u *Upstream) planProcess(c *policy.Caller) (sessionID, connector, error) {
-	home := u.command.home(c)
-	spec, err := u.command.spec(c, home)
-	content := digest(u.fingerprint, spec.Dir, digest(spec.Command...), digest(spec.Env...))
-	return sessionID{slot: home, content: content, tenant: c.Tenant}, func(died func(error)) (link, error) {
-		if err := errors.Join(os.MkdirAll(home, 0o700), os.MkdirAll(spec.Dir, 0o700)); err != nil {
-			return nil, err
-		}
-		child, err := process.Start(spec)
-		if err != nil {
-			return nil, err
-		}
-		logger := u.pool.logger.With("upstream", u.name, "tenant", c.Tenant, "pid", child.ID())
-		logger.Info("started a process")
-		return newStdioLink(child, u.maxAnswer, logger, u.pool.clock, died), nil
-	}, err
+// Identity implements bridge.Command.
+func (c *command) Identity(caller *policy.Caller, requestID string) (meta []byte) {
+	if !c.sendsIdentity {
+		return nil
+	}
+	for _, field := range [][2]string{
+		{"issuer", caller.Issuer}, {"subject", caller.Subject}, {"tenant", caller.Tenant}, {"email", caller.Email}, {"request_id", requestID},
+	} {
+		meta = rawjson.Set(meta, field[0], rawjson.Quote(field[1]))
+	}
+	meta = rawjson.Set(rawjson.Set(meta, "roles", rawjson.QuoteAll(caller.Roles)), "scopes", rawjson.QuoteAll(caller.Scopes))
+	return rawjson.Set(meta, "admin", []byte(strconv.FormatBool(caller.Admin())))
 }

@@ -1,8 +1,13 @@
-// Package upstream reaches MCP servers.
+// Package upstream describes the MCP servers behind the gateway, and reaches them.
 //
-// [Upstream.Do] takes a request and returns a stream of bytes, whatever kind
-// of server is behind it. The request is built from scratch: of the caller in
-// the context, the upstream learns only what its [Config] says.
+// A [Config] says where a server is, or how to start it, and what it is told
+// about a caller. [Pool.New] compiles a Config into an [Upstream]. The [Pool]
+// holds the connections, sessions and processes, so that they outlive a change
+// of configuration.
+//
+// [Upstream.Do] takes a request and returns a stream of bytes, whatever kind of
+// server is behind it. A server learns of the caller only what its Config says,
+// and by default no two tenants use the same connection.
 package upstream
 
 import (

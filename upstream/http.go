@@ -1,36 +1,48 @@
 package upstream
 
 import (
-	"compress/gzip"
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
+	"mcp-gateway/internal/backend"
+	"mcp-gateway/internal/backend/http1"
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/policy"
 )
 
-// An httpServer is an upstream's replicas.
+// An httpServer is the replicas of an upstream that has a URL. It implements bridge.Server.
 type httpServer struct {
+	name      string
+	pool      *Pool
+	identity  *identity
 	addresses []address
 	host      string
-	transport transport
+	tls       *tls.Config
 	shared    bool // tenants share connections
-	turn      atomic.Uint32
+	timeout   time.Duration
+	maxAnswer int
+	// turn is the round-robin counter.
+	turn atomic.Uint32
 }
 
-func (p *Pool) newHTTPServer(config Config) (*httpServer, error) {
-	connections, err := p.transportFor(config.TLS)
-	if err != nil {
+func (p *Pool) newHTTPServer(config Config, id *identity, maxAnswer int) (_ *httpServer, err error) {
+	s := &httpServer{
+		name: config.Name, pool: p, identity: id, host: config.Host, shared: config.SharedConnections && !config.TenantConnections,
+		timeout: cmp.Or(config.Timeout, DefaultTimeout), maxAnswer: maxAnswer,
+	}
+	if s.tls, err = p.tlsConfig(config.TLS); err != nil {
 		return nil, err
 	}
-	s := &httpServer{host: config.Host, transport: connections, shared: config.SharedConnections && !config.TenantConnections}
 	if len(config.URLs) == 0 {
 		return nil, errors.New("it needs a url or a command")
 	}
@@ -50,116 +62,112 @@ func (p *Pool) newHTTPServer(config Config) (*httpServer, error) {
 	return s, nil
 }
 
-func (u *Upstream) doHTTP(ctx context.Context, c *policy.Caller, r *Request) (*Response, error) {
-	out := &outbound{method: r.Method, host: u.server.host, body: r.Body, silence: u.timeout, endless: r.Endless}
-	out.owner = c.Tenant
-	if u.server.shared {
-		out.owner = policy.AnyTenant
-	}
-	var err error
-	if out.header, err = u.identity.appendHeaders(make([]Header, 0, 12+len(r.Header)), c); err != nil {
+// Told implements bridge.Server.
+func (s *httpServer) Told(c *policy.Caller) ([]string, error) {
+	told, err := s.identity.told(c)
+	if err != nil {
 		return nil, err
 	}
-	out.header = append(append(out.header, r.Header...), Header{"X-Request-Id", r.RequestID})
-	if r.Body != nil {
-		out.header = append(out.header, Header{"Content-Type", "application/json"})
+	for _, a := range s.addresses {
+		r, err := s.pool.resolve(a, c)
+		if err != nil {
+			return nil, err
+		}
+		told = append(told, r.id)
+	}
+	return told, nil
+}
+
+// newRequest returns the HTTP request for r, without its URL.
+func (s *httpServer) newRequest(r *backend.Request) (*http1.Request, error) {
+	header, err := s.identity.appendHeaders(make([]mcp.Header, 0, 12+len(r.Header)), r.Caller)
+	if err != nil {
+		return nil, err
+	}
+	header = append(append(header, r.Header...), mcp.Header{Name: "X-Request-Id", Value: r.RequestID})
+	if r.Message.Raw != nil {
+		header = append(header, mcp.Header{Name: "Content-Type", Value: mcp.TypeJSON})
 	}
 	if r.Session != "" {
-		out.header = append(out.header, Header{"Mcp-Session-Id", r.Session})
+		header = append(header, mcp.Header{Name: mcp.HeaderSession, Value: r.Session})
 	}
+	owner := r.Caller.Tenant
+	if s.shared {
+		owner = policy.AnyTenant // no tenant has this id
+	}
+	return &http1.Request{
+		Method: string(r.Verb), Host: s.host, Header: header, Body: r.Message.Raw,
+		Owner: owner, TLS: s.tls, Timeout: s.timeout, Endless: r.Endless,
+	}, nil
+}
 
-	// Replicas take turns. Those that are resting are tried last, not never,
-	// so that a lone one is back as soon as it listens.
-	var resting []*replica
-	addresses, first := u.server.addresses, 0
-	// A session's calls take no turn, or clients that all make as many would all begin on one replica.
-	if len(addresses) > 1 && r.Replica == "" {
-		first = int(u.server.turn.Add(1) & math.MaxInt16)
+// RoundTrip implements backend.Transport. Replicas take turns, and the next is
+// tried only if a request surely did not arrive. Replicas that have failed
+// lately are tried last, so that a lone one is back as soon as it listens.
+func (s *httpServer) RoundTrip(ctx context.Context, r *backend.Request) (response *backend.Response, err error) {
+	request, err := s.newRequest(r)
+	if err != nil {
+		return nil, err
 	}
+	// Calls within a session are pinned to a replica and do not advance the
+	// round-robin counter. If they did, new sessions could all land on the same replica.
+	pinned, first := r.Replica != "", 0
+	if len(s.addresses) > 1 && !pinned {
+		first = int(s.turn.Add(1) & math.MaxInt16)
+	}
+	var resting []*replica
 	err = ErrReplicaGone
-	for i := range addresses {
-		candidate, problem := u.pool.resolve(addresses[(first+i)%len(addresses)], c)
+	for i := range s.addresses {
+		candidate, problem := s.pool.resolve(s.addresses[(first+i)%len(s.addresses)], r.Caller)
 		switch {
 		case problem != nil:
 			return nil, problem
-		case r.Replica != "" && candidate.id != r.Replica:
-		case !candidate.usable(u.pool.clock.Now):
-			if resting = append(resting, candidate); r.Replica == "" {
-				u.server.turn.Add(1) // or the next in line would get its share too
+		case pinned && candidate.id != r.Replica:
+		case !candidate.usable(s.pool.clock.Now):
+			resting = append(resting, candidate)
+			if !pinned {
+				s.turn.Add(1) // otherwise the next replica would get this one's share too
 			}
 		default:
-			var response *Response
-			if response, err = u.send(ctx, candidate, out); !undelivered(err) {
+			if response, err = s.send(ctx, candidate, request); !http1.Undelivered(err) {
 				return response, err
 			}
 		}
 	}
 	for _, candidate := range resting {
-		var response *Response
-		if response, err = u.send(ctx, candidate, out); !undelivered(err) {
+		if response, err = s.send(ctx, candidate, request); !http1.Undelivered(err) {
 			return response, err
 		}
 	}
-	if r.Replica != "" && len(addresses) > 1 {
+	if pinned && len(s.addresses) > 1 {
 		return nil, errors.Join(ErrReplicaGone, err)
 	}
 	return nil, err
 }
 
-func (u *Upstream) send(ctx context.Context, to *replica, out *outbound) (*Response, error) {
-	out.url, out.target = to.url, to.target
-	response, err := u.server.transport.roundTrip(ctx, out)
+// send makes the exchange with one replica, and notes what it shows of the replica's health.
+func (s *httpServer) send(ctx context.Context, to *replica, request *http1.Request) (*backend.Response, error) {
+	request.URL, request.Target = to.url, to.target
+	response, err := s.pool.client.RoundTrip(ctx, request)
 	if ctx.Err() != nil && err != nil {
 		return nil, ctx.Err()
 	}
 	if err != nil {
-		u.rest(to, err)
+		s.markDown(to, err)
 		return nil, err
 	}
 	if status := response.Status; status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout {
-		u.rest(to, fmt.Errorf("it answered %d", status))
+		s.markDown(to, fmt.Errorf("it answered %d", status))
 	} else if to.downUntil.Load() != 0 && to.downUntil.Swap(0) != 0 {
-		u.pool.logger.Info("an upstream replica is back", "upstream", u.name, "address", to.url.Host)
+		s.pool.logger.Info("an upstream replica is back", "upstream", s.name, "address", to.url.Host)
 	}
-	response.Replica = to.id
-	switch strings.ToLower(response.ContentEncoding) {
-	case "gzip", "x-gzip":
-		response.ContentEncoding, response.Length = "", -1
-		response.Body = &gzipBody{ReadCloser: response.Body, room: u.maxAnswer}
-	case "identity":
-		response.ContentEncoding = ""
-	}
-	return response, nil
+	response.Decompress(s.maxAnswer)
+	return &backend.Response{Response: response, Replica: to.id}, nil
 }
 
-// rest leaves a replica out for a while, if there are others.
-func (u *Upstream) rest(r *replica, cause error) {
-	if r.downUntil.Swap(u.pool.clock.Now().Add(restPeriod).UnixNano()) == 0 {
-		u.pool.logger.Warn("an upstream replica has failed", "upstream", u.name, "address", r.url.Host, "error", cause)
+// markDown puts a replica last in line for restPeriod.
+func (s *httpServer) markDown(r *replica, cause error) {
+	if r.downUntil.Swap(s.pool.clock.Now().Add(restPeriod).UnixNano()) == 0 {
+		s.pool.logger.Warn("an upstream replica has failed", "upstream", s.name, "address", r.url.Host, "error", cause)
 	}
-}
-
-var errUnpacksTooFar = errors.New("a compressed answer is, or unpacks to, more than limits.answer")
-
-// A gzipBody decodes as it is read, up to a limit. That also holds for what it
-// reads, since gzip can go on for ever and unpack to nothing.
-type gzipBody struct {
-	io.ReadCloser
-	packed  io.LimitedReader
-	decoded *gzip.Reader
-	room    int
-}
-
-func (b *gzipBody) Read(p []byte) (n int, err error) {
-	if b.decoded == nil {
-		b.packed = io.LimitedReader{R: b.ReadCloser, N: int64(b.room) + 1}
-		if b.decoded, err = gzip.NewReader(&b.packed); err != nil {
-			return 0, err
-		}
-	}
-	n, err = b.decoded.Read(p)
-	if b.room -= n; b.room < 0 || b.packed.N == 0 {
-		return 0, errUnpacksTooFar
-	}
-	return n, err
 }

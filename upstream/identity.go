@@ -12,13 +12,14 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"mcp-gateway/internal/clock"
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/template"
 	"mcp-gateway/policy"
 )
 
 // identity makes the headers that tell an upstream who is calling.
 type identity struct {
-	standard  bool
+	standard  bool // the X-Auth-* headers are sent
 	headers   []namedTemplate
 	assertion *asserter
 }
@@ -84,7 +85,7 @@ func newIdentity(config Config, env Environment, clock clock.Clock) (*identity, 
 
 var headerMode = template.Mode{Lists: true, Escape: escapeValue}
 
-func (id *identity) appendHeaders(headers []Header, c *policy.Caller) ([]Header, error) {
+func (id *identity) appendHeaders(headers []mcp.Header, c *policy.Caller) ([]mcp.Header, error) {
 	headers, err := id.appendPlain(headers, c)
 	if err != nil || id.assertion == nil {
 		return headers, err
@@ -93,8 +94,8 @@ func (id *identity) appendHeaders(headers []Header, c *policy.Caller) ([]Header,
 	return append(headers, assertion), err
 }
 
-// rendering is all that the upstream is told of c, less what changes with time.
-func (id *identity) rendering(c *policy.Caller) (told []string, err error) {
+// told returns all that the upstream is told of c, apart from what changes with time.
+func (id *identity) told(c *policy.Caller) (told []string, err error) {
 	headers, err := id.appendPlain(nil, c)
 	for _, header := range headers {
 		told = append(told, header.Value)
@@ -106,13 +107,13 @@ func (id *identity) rendering(c *policy.Caller) (told []string, err error) {
 	return append(told, id.assertion.audience, string(claims)), err
 }
 
-func (id *identity) appendPlain(headers []Header, c *policy.Caller) ([]Header, error) {
+func (id *identity) appendPlain(headers []mcp.Header, c *policy.Caller) ([]mcp.Header, error) {
 	if id.standard {
 		for i, value := range [...]string{
 			escapeValue(c.Subject), escapeValue(c.Issuer), c.Tenant, escapeValue(c.Email),
 			joinValues(c.Roles), joinValues(c.Scopes), strconv.FormatBool(c.Admin()),
 		} {
-			headers = append(headers, Header{identityHeaders[i], value})
+			headers = append(headers, mcp.Header{Name: identityHeaders[i], Value: value})
 		}
 	}
 	for _, header := range id.headers {
@@ -120,7 +121,7 @@ func (id *identity) appendPlain(headers []Header, c *policy.Caller) ([]Header, e
 		if err != nil {
 			return nil, err
 		}
-		headers = append(headers, Header{header.name, value})
+		headers = append(headers, mcp.Header{Name: header.name, Value: value})
 	}
 	return headers, nil
 }

@@ -1,11 +1,15 @@
 package upstream
 
 import (
+	"cmp"
+	"crypto/tls"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 
+	"mcp-gateway/internal/backend/bridge"
+	"mcp-gateway/internal/backend/http1"
 	"mcp-gateway/internal/clock"
+	"mcp-gateway/policy"
 )
 
 // Options are the settings of a Pool. Each may be left nil.
@@ -15,45 +19,47 @@ type Options struct {
 }
 
 // A Pool holds what outlives a change of configuration: connections, held
-// sessions, processes, and what is known of each replica's health.
+// sessions, processes, and what is known of each replica's health. It is safe
+// for concurrent use.
 type Pool struct {
-	logger *slog.Logger
-	clock  clock.Clock
+	logger   *slog.Logger
+	clock    clock.Clock
+	client   *http1.Client
+	sessions *bridge.Pool
 
-	sessions sessions
-	calls    flights
-	lastID   atomic.Int64
-	// farewells bounds the sessions that are being closed at once.
-	farewells chan struct{}
-
-	mu         sync.Mutex
-	transports map[string]transport // by TLS settings
-	replicas   map[string]*replica  // by URL
+	mu         sync.Mutex             // guards the two maps
+	tlsConfigs map[string]*tls.Config // by a digest of their settings
+	replicas   map[string]*replica    // by URL
 }
 
 // NewPool returns an empty Pool.
 func NewPool(options Options) *Pool {
-	p := &Pool{logger: options.Logger, clock: options.Clock, transports: map[string]transport{}}
-	if p.logger == nil {
-		p.logger = slog.Default()
-	}
+	p := &Pool{logger: cmp.Or(options.Logger, slog.Default()), clock: options.Clock, tlsConfigs: map[string]*tls.Config{}}
 	if p.clock == nil {
 		p.clock = clock.System{}
 	}
-	p.farewells = make(chan struct{}, 32)
-	p.sessions = sessions{
-		pool: p, bySlot: map[string]*session{}, all: map[*session]struct{}{}, running: map[*session]struct{}{},
-		counts: map[quota]int{}, crashes: map[string]crashes{},
-	}
+	p.client, p.sessions = http1.NewClient(p.logger), bridge.NewPool(p.logger, p.clock)
 	return p
 }
 
+// Keep tells the pool which upstreams and tenants there are now. What was held
+// for a tenant that is gone ends at once. What was held under settings that
+// have changed ends after its calls.
+func (p *Pool) Keep(upstreams map[string]*Upstream, current *policy.Policy) {
+	bridges := map[string]*bridge.Bridge{}
+	for name, u := range upstreams {
+		if u != nil && u.Held() {
+			bridges[name] = u.bridge
+		}
+	}
+	p.sessions.Keep(bridges, current)
+}
+
+// Held counts the processes, and the sessions with HTTP servers, that p holds.
+func (p *Pool) Held() (processes, sessions int) { return p.sessions.Count() }
+
 // Close ends the held sessions, stops the processes, and waits for both.
 func (p *Pool) Close() {
-	p.sessions.close()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, t := range p.transports {
-		t.closeIdle()
-	}
+	p.sessions.Close()
+	p.client.CloseIdle()
 }

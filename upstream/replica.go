@@ -30,7 +30,7 @@ type replica struct {
 	downUntil atomic.Int64 // Unix nanoseconds; zero while it is up
 }
 
-// replica returns the one value for rawURL.
+// replica returns the same value each time for a URL, so that what is known of its health is kept.
 func (p *Pool) replica(rawURL, source string) (*replica, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -82,7 +82,8 @@ func (p *Pool) newAddress(source string) (address, error) {
 	}
 	sample := ""
 	for _, part := range t.Parts {
-		if sample += part.Literal; part.Name != "" {
+		sample += part.Literal
+		if part.Name != "" {
 			sample += "1"
 		}
 	}
@@ -99,6 +100,7 @@ var (
 	dnsLabel = regexp.MustCompile(`^[a-z0-9-]+$`)
 )
 
+// resolve returns the replica that an address stands for when c calls.
 func (p *Pool) resolve(a address, c *policy.Caller) (*replica, error) {
 	if a.fixed != nil {
 		return a.fixed, nil

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"os"
 
+	"mcp-gateway/internal/backend/bridge"
 	"mcp-gateway/internal/keypair"
 )
 
-// transportFor returns the connections of all upstreams with the same TLS
-// settings. Connections made with one client certificate are never lent to another.
-func (p *Pool) transportFor(settings TLSConfig) (transport, error) {
+// tlsConfig returns the same pointer for the same settings. Connections are
+// pooled by that pointer, so they survive a reload, and one that was made with
+// one client certificate is never used for another.
+func (p *Pool) tlsConfig(settings TLSConfig) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: settings.ServerName, ClientSessionCache: tls.NewLRUClientSessionCache(0)}
 	var roots []byte
 	if settings.CAFile != "" {
@@ -32,11 +34,11 @@ func (p *Pool) transportFor(settings TLSConfig) (transport, error) {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.Current(), nil }
 		config.ClientSessionCache = nil // a resumed session would go on with the old certificate
 	}
-	key := digest(string(roots), settings.CertFile, settings.KeyFile, settings.ServerName)
+	key := bridge.Digest(string(roots), settings.CertFile, settings.KeyFile, settings.ServerName)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.transports[key] == nil {
-		p.transports[key] = newClient(config)
+	if p.tlsConfigs[key] == nil {
+		p.tlsConfigs[key] = config
 	}
-	return p.transports[key], nil
+	return p.tlsConfigs[key], nil
 }

@@ -1,24 +1,24 @@
-// Package catalog learns from upstreams' tool schemas which arguments are
-// mirrored in Mcp-Param headers, so that the gateway can keep those true to a
-// body that it has edited.
+// Package catalog finds out what an upstream server offers.
+//
+// A [Client] lists a server's tools and prompts through any backend, for the
+// commands and for the gateway alike. A [Catalog] remembers which arguments of
+// each tool are mirrored in Mcp-Param headers, so that the gateway can keep
+// those headers true to a body that it has edited.
 package catalog
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
+	"net/textproto"
 	"slices"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/net/http/httpguts"
 
+	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/mcp"
-	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
-	"mcp-gateway/policy"
-	"mcp-gateway/upstream"
 )
 
 const (
@@ -35,16 +35,19 @@ type Mirror struct {
 	Path   []string
 }
 
-// A Catalog caches lists for each caller, since a server may show each another.
+// A Catalog caches a list for each caller, since a server may show each caller
+// other tools. It is safe for concurrent use.
 type Catalog struct {
 	now   func() time.Time
 	cache *otter.Cache[key, *listing]
 }
 
 type key struct {
-	server                  *upstream.Upstream
+	server                  backend.Backend
 	issuer, subject, tenant string
 }
+
+func keyOf(c *Client) key { return key{c.Backend, c.Caller.Issuer, c.Caller.Subject, c.Caller.Tenant} }
 
 type listing struct {
 	fetched time.Time
@@ -56,93 +59,42 @@ func New(now func() time.Time) *Catalog {
 	return &Catalog{now: now, cache: otter.Must(&otter.Options[key, *listing]{MaximumSize: maxEntries})}
 }
 
-// A Query names the server to ask, for the caller in the context.
-type Query struct {
-	Server             *upstream.Upstream
-	Version, RequestID string
-	MaxAnswer          int
-}
-
-func (q Query) key(ctx context.Context) key {
-	c, _ := policy.FromContext(ctx)
-	return key{q.Server, c.Issuer, c.Subject, c.Tenant}
-}
-
-// Mirrors returns the mirrored arguments of tool. known is false if the server
-// does not list the tool, or does not speak the version.
-func (c *Catalog) Mirrors(ctx context.Context, q Query, tool string) (mirrors []Mirror, known bool, err error) {
-	if cached, ok := c.cache.GetIfPresent(q.key(ctx)); ok {
+// Mirrors returns the mirrored arguments of a tool, and asks through client if
+// it must. known is false if the server does not list the tool, or does not
+// speak the client's version.
+func (c *Catalog) Mirrors(ctx context.Context, client *Client, tool string) (mirrors []Mirror, known bool, err error) {
+	if cached, ok := c.cache.GetIfPresent(keyOf(client)); ok {
 		mirrors, known = cached.tools[tool]
 		if age := c.now().Sub(cached.fetched); age < minAge || (known && age < maxAge) {
 			return mirrors, known, nil
 		}
 	}
 	fresh := &listing{fetched: c.now(), tools: map[string][]Mirror{}}
-	if err := fresh.fetch(ctx, q); err != nil {
-		return nil, false, fmt.Errorf("listing tools for their schemas: %w", err)
+	for entry, err := range client.List(ctx, mcp.ListTools, maxPages) {
+		if isRefusal(err) {
+			// The call itself will then get the server's refusal, which is what makes a client fall back.
+			break
+		} else if err != nil {
+			return nil, false, fmt.Errorf("listing tools for their schemas: %w", err)
+		}
+		name, _ := rawjson.Text(rawjson.At(entry, "name"))
+		fresh.tools[name] = appendMirrors(nil, rawjson.At(entry, "inputSchema"), nil)
 	}
-	c.cache.Set(q.key(ctx), fresh)
+	c.cache.Set(keyOf(client), fresh)
 	mirrors, known = fresh.tools[tool]
 	return mirrors, known, nil
 }
 
-// Forget drops what is cached, after a sign that it is out of date.
-func (c *Catalog) Forget(ctx context.Context, q Query) { c.cache.Invalidate(q.key(ctx)) }
+// Forget drops what is cached for a client's caller and server.
+func (c *Catalog) Forget(client *Client) { c.cache.Invalidate(keyOf(client)) }
 
-func (l *listing) fetch(ctx context.Context, q Query) error {
-	params := rawjson.SetAt(nil, rawjson.Quote(q.Version), "_meta", mcp.MetaVersion)
-	params = rawjson.SetAt(params, []byte("{}"), "_meta", mcp.MetaCapabilities)
-	for range maxPages {
-		page, err := fetchPage(ctx, q, params)
-		if err != nil {
-			return err
-		}
-		for tool := range rawjson.Elements(rawjson.At(page, "tools")) {
-			name, _ := rawjson.Text(rawjson.At(tool, "name"))
-			l.tools[name] = collect(nil, rawjson.At(tool, "inputSchema"), nil)
-		}
-		cursor := rawjson.At(page, "nextCursor")
-		if text, _ := rawjson.Text(cursor); text == "" {
-			return nil
-		}
-		params = rawjson.Set(params, "cursor", cursor)
-	}
-	return fmt.Errorf("the list has more than %d pages", maxPages)
-}
-
-// fetchPage takes a refusal for an empty page: the call will then get the
-// server's own refusal, which is what makes a client fall back.
-func fetchPage(ctx context.Context, q Query, params []byte) ([]byte, error) {
-	response, err := q.Server.Do(ctx, &upstream.Request{
-		Method: http.MethodPost, RequestID: q.RequestID,
-		Body: jsonrpc.Request(rawjson.Quote(q.RequestID), "tools/list", params).Raw,
-		Header: []upstream.Header{
-			{Name: "Accept", Value: mcp.AcceptBoth},
-			{Name: "Mcp-Protocol-Version", Value: q.Version},
-			{Name: "Mcp-Method", Value: "tools/list"},
-		},
-	})
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	switch response.Status / 100 {
-	case 2:
-		m, err := jsonrpc.ReadResponse(response.Body, response.ContentType, q.MaxAnswer, nil)
-		return m.Result, err
-	case 4:
-		return nil, nil
-	}
-	return nil, errors.New("the upstream answered " + http.StatusText(response.Status))
-}
-
-func collect(mirrors []Mirror, schema []byte, path []string) []Mirror {
+func appendMirrors(mirrors []Mirror, schema []byte, path []string) []Mirror {
 	for name, property := range rawjson.Members(rawjson.At(schema, "properties")) {
 		here := append(slices.Clip(path), string(name))
 		if header, _ := rawjson.Text(rawjson.At(property, "x-mcp-header")); httpguts.ValidHeaderFieldName(header) {
-			mirrors = append(mirrors, Mirror{http.CanonicalHeaderKey("Mcp-Param-" + header), here})
+			mirrors = append(mirrors, Mirror{textproto.CanonicalMIMEHeaderKey(mcp.HeaderParamPrefix + header), here})
 		}
-		mirrors = collect(mirrors, property, here)
+		mirrors = appendMirrors(mirrors, property, here)
 	}
 	return mirrors
 }

@@ -5,18 +5,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
-	"strings"
-	"sync"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
+	"mcp-gateway/internal/backend"
+	"mcp-gateway/internal/backend/catalog"
 	"mcp-gateway/internal/clock"
 	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
 	"mcp-gateway/upstream"
 )
@@ -24,7 +23,6 @@ import (
 const (
 	listTimeout = time.Minute
 	maxListed   = 10_000
-	maxListing  = 32 << 20
 )
 
 // open builds what a gateway would serve, to reach upstreams just as it does.
@@ -51,104 +49,55 @@ type listed struct {
 	schema []byte
 }
 
-func list(ctx context.Context, server *upstream.Upstream, caller *policy.Caller) (*listing, error) {
+// list asks a server for its tools and prompts, with the headers, assertion or process that the gateway would use.
+func list(ctx context.Context, server *upstream.Upstream, caller *policy.Caller) (l *listing, err error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	way := &through{server: server, caller: caller}
-	client := mcp.NewClient(&mcp.Implementation{Name: "mcp-gateway", Version: "1"}, nil)
-	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{
-		Endpoint: "http://upstream/", HTTPClient: &http.Client{Transport: way}, DisableStandaloneSSE: true, MaxRetries: -1,
-	}, nil)
+	client := &catalog.Client{Backend: backend.Of(server), Caller: caller, RequestID: "check"}
+	defer client.Close(ctx)
+	capabilities, err := client.Connect(ctx)
 	if err != nil {
-		return nil, way.explain(err)
+		return nil, withHint(err)
 	}
-	defer func() { _ = session.Close() }()
-	l := &listing{}
-	capabilities := session.InitializeResult().Capabilities
-	if capabilities == nil || capabilities.Tools != nil {
-		err = l.addTools(ctx, session)
+	l = &listing{}
+	if rawjson.Unset(capabilities) || !rawjson.Unset(rawjson.At(capabilities, "tools")) {
+		l.tools, err = listAll(ctx, client, mcp.ListTools, func(tool []byte) []byte { return rawjson.At(tool, "inputSchema") })
 	}
-	if err == nil && capabilities != nil && capabilities.Prompts != nil {
-		err = l.addPrompts(ctx, session)
+	if err == nil && !rawjson.Unset(rawjson.At(capabilities, "prompts")) {
+		l.prompts, err = listAll(ctx, client, mcp.ListPrompts, promptSchema)
 	}
-	return l, way.explain(err)
+	return l, withHint(err)
 }
 
-var errTooMany = fmt.Errorf("it lists more than %d entries", maxListed)
-
-func (l *listing) addTools(ctx context.Context, session *mcp.ClientSession) error {
-	for tool, err := range session.Tools(ctx, nil) {
+func listAll(ctx context.Context, client *catalog.Client, method string, schemaOf func(entry []byte) []byte) (all []listed, _ error) {
+	for entry, err := range client.List(ctx, method, maxListed) {
 		if err != nil {
-			return err
-		} else if len(l.tools) == maxListed {
-			return errTooMany
-		}
-		schema, _ := json.Marshal(tool.InputSchema) // it came from JSON
-		l.tools = append(l.tools, listed{tool.Name, schema})
-	}
-	return nil
-}
-
-func (l *listing) addPrompts(ctx context.Context, session *mcp.ClientSession) error {
-	for prompt, err := range session.Prompts(ctx, nil) {
-		if err != nil {
-			return err
-		} else if len(l.prompts) == maxListed {
-			return errTooMany
-		}
-		properties := map[string]json.RawMessage{}
-		for _, argument := range prompt.Arguments {
-			properties[argument.Name] = []byte(`{"type":"string"}`)
-		}
-		schema, _ := json.Marshal(map[string]any{"properties": properties})
-		l.prompts = append(l.prompts, listed{prompt.Name, schema})
-	}
-	return nil
-}
-
-// through lets the SDK's client speak by way of an upstream, with its headers,
-// assertion or process.
-type through struct {
-	server *upstream.Upstream
-	caller *policy.Caller
-
-	mu      sync.Mutex
-	replica string
-	failure error
-}
-
-func (t *through) RoundTrip(r *http.Request) (*http.Response, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	request := &upstream.Request{Method: r.Method, RequestID: "check", Session: r.Header.Get("Mcp-Session-Id"), Replica: t.replica}
-	if r.Body != nil {
-		defer func() { _ = r.Body.Close() }()
-		var err error
-		if request.Body, err = io.ReadAll(r.Body); err != nil {
 			return nil, err
+		} else if len(all) == maxListed {
+			return nil, fmt.Errorf("it lists more than %d entries", maxListed)
 		}
+		name, _ := rawjson.Text(rawjson.At(entry, "name"))
+		all = append(all, listed{name, sortKeys(schemaOf(entry))})
 	}
-	for name, values := range r.Header {
-		if name == "Accept" || (strings.HasPrefix(name, "Mcp-") && name != "Mcp-Session-Id") {
-			request.Header = append(request.Header, upstream.Header{Name: name, Value: values[0]})
-		}
+	return all, nil
+}
+
+// sortKeys makes reports and starter files come out the same, whatever order a server writes its schemas in.
+func sortKeys(schema []byte) []byte {
+	var value any
+	_ = json.Unmarshal(schema, &value) // a missing schema becomes null
+	sorted, _ := json.Marshal(value)   // it came from JSON
+	return sorted
+}
+
+func promptSchema(prompt []byte) []byte {
+	properties := map[string]json.RawMessage{}
+	for argument := range rawjson.Elements(rawjson.At(prompt, "arguments")) {
+		name, _ := rawjson.Text(rawjson.At(argument, "name"))
+		properties[name] = []byte(`{"type":"string"}`)
 	}
-	response, err := t.server.Do(policy.NewContext(r.Context(), t.caller), request)
-	if t.failure = err; err != nil {
-		return nil, err
-	}
-	if response.Status >= http.StatusMultipleChoices && r.Method == http.MethodPost {
-		t.failure = fmt.Errorf("it answered %d %s%s", response.Status, http.StatusText(response.Status), statusHints[response.Status])
-	}
-	header := http.Header{"Content-Type": {response.ContentType}}
-	if response.Session != "" {
-		header.Set("Mcp-Session-Id", response.Session)
-		t.replica = response.Replica
-	}
-	return &http.Response{
-		StatusCode: response.Status, Status: http.StatusText(response.Status), Header: header, Request: r,
-		Body: http.MaxBytesReader(nil, response.Body, maxListing), ContentLength: -1,
-	}, nil
+	schema, _ := json.Marshal(map[string]any{"properties": properties}) // all of it is valid JSON
+	return schema
 }
 
 var statusHints = map[int]string{
@@ -157,12 +106,14 @@ var statusHints = map[int]string{
 	http.StatusMisdirectedRequest: "; it checks Host, so set host",
 }
 
-// explain prefers what went wrong on the way to the SDK's wording of it.
-func (t *through) explain(err error) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if err != nil && t.failure != nil && !errors.Is(err, errTooMany) {
-		return t.failure
+// withHint words an HTTP status for the operator, with its usual cause.
+func withHint(err error) error {
+	status, failed := errors.AsType[backend.StatusError](err)
+	if refusal, ok := errors.AsType[*catalog.RefusedError](err); ok && refusal.Status.Rejected() {
+		status, failed = backend.StatusError(refusal.Status), true
 	}
-	return err
+	if !failed {
+		return err
+	}
+	return fmt.Errorf("it answered %d %s%s", int(status), http.StatusText(int(status)), statusHints[int(status)])
 }

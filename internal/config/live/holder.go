@@ -18,17 +18,17 @@ type Options struct {
 	Pool   *upstream.Pool
 	Clock  clock.Clock
 	Logger *slog.Logger
-	// Reloaded is called after each reload. A Holder that never reloads needs none.
-	Reloaded func()
 }
 
-// A Holder holds the current snapshot.
+// A Holder holds the current snapshot, and replaces it when the files change. It is safe for concurrent use.
 type Holder struct {
 	options Options
 	current atomic.Pointer[Snapshot]
 	status  atomic.Pointer[Status]
 
-	mu      sync.Mutex // held while a snapshot is built
+	// mu is held while a snapshot is built. Nothing under it may wait on the
+	// network, or one slow reload would delay the next, which may revoke access.
+	mu      sync.Mutex
 	address string
 	watch   watch
 
@@ -90,8 +90,8 @@ func (h *Holder) secrets(f *config.File) (seal.Secrets, error) {
 	return h.kept, err
 }
 
-// secretsOrTemporary is for sealed ids, which only cost a new handshake when
-// their secret is lost.
+// secretsOrTemporary falls back on a secret that lives only in memory. That
+// will do for sealed ids, since losing their secret costs only a new handshake.
 func (h *Holder) secretsOrTemporary(f *config.File) seal.Secrets {
 	secrets, err := h.secrets(f)
 	if err == nil {

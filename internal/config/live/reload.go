@@ -33,7 +33,7 @@ func (h *Holder) Reload() error {
 	return h.apply(f, err)
 }
 
-// read loads the file, and notes how all that it touched stood before it was read.
+// read loads the file. It notes the state of each input just before that input is read.
 func (h *Holder) read() (*config.File, error) {
 	options, inputs := h.options.Config, inputs{}
 	options.Observe = inputs.observe
@@ -65,7 +65,6 @@ func (h *Holder) apply(f *config.File, err error) error {
 	if status.NeedRestart != nil {
 		logger.Warn("these keys keep their old values until a restart", "keys", status.NeedRestart)
 	}
-	h.options.Reloaded()
 	logger.Info("reloaded the policy", "hash", f.Hash[:12], "tenants", len(f.Rules.Tenants), "routes", len(f.Rules.Routes))
 	return nil
 }

@@ -1,4 +1,8 @@
 // Package live holds the configuration that is being served.
+//
+// A [Snapshot] is a policy file together with all that is built from it: the
+// verifier, the routes, the upstreams and the keys. A [Holder] keeps the current
+// Snapshot, watches the files, and swaps in a new one when they have changed and are valid.
 package live
 
 import (
@@ -23,6 +27,8 @@ import (
 // loads it once, and sees one policy from start to end.
 type Snapshot struct {
 	*config.File
+	// Generation is one more than that of the snapshot which this one replaced.
+	Generation int
 	// URL is public_url or its default, with no slash at the end. It is Origin
 	// followed by Prefix.
 	URL, Origin, Prefix string
@@ -129,6 +135,7 @@ func (h *Holder) build(f *config.File) (*Snapshot, error) {
 	}
 	s.Origin, s.Prefix = config.Origin(public), public.Path
 	if previous := h.Load(); previous != nil {
+		s.Generation = previous.Generation + 1
 		s.Verifier, err = previous.Verifier.Reconfigure(f.Auth)
 	} else {
 		s.Verifier, err = authn.NewVerifier(f.Auth, authn.Options{Now: h.options.Clock.Now, Logger: h.options.Logger})

@@ -9,7 +9,7 @@ import (
 	"mcp-gateway/internal/config"
 )
 
-// Files are watched by looking at them, not by notifications: a look follows
+// Files are watched by polling and not by notifications, because polling treats
 // renames, swapped links, new includes and network mounts all alike.
 
 // settleTime is how long the files must stand still before they are read.
@@ -53,10 +53,10 @@ func (s state) equal(other state) bool {
 type watch struct {
 	inputs  inputs
 	changed time.Time // zero if they have not
-	partial bool      // something other than a replacement happened, which may not be over
+	partial bool      // a file was written in place, created or removed, and more may follow
 }
 
-// look asks the time after it has seen a change: reading many files takes a while.
+// look notes the inputs that have changed. It reads the clock at each change, since looking at many files takes a while.
 func (w *watch) look(now func() time.Time) {
 	for input, before := range w.inputs {
 		if after := look(input); !after.equal(before) {
@@ -81,14 +81,15 @@ func (h *Holder) PollInterval() time.Duration {
 
 // Poll reloads if the files have changed and then stood still. An operator who
 // has asked for a reload does not wait for files that were replaced whole.
-func (h *Holder) Poll(asked bool) {
+// It reports whether a new snapshot is being served.
+func (h *Holder) Poll(asked bool) (reloaded bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := h.options.Clock.Now
 	h.watch.look(now)
 	settled := !h.watch.changed.IsZero() && now().Sub(h.watch.changed) >= settleTime
 	if !settled && (!asked || h.watch.partial) {
-		return
+		return false
 	}
 	stood := maps.Clone(h.watch.inputs)
 	f, err := h.read()
@@ -99,7 +100,5 @@ func (h *Holder) Poll(asked bool) {
 			h.watch.note(before, s, now())
 		}
 	}
-	if h.watch.changed.IsZero() {
-		_ = h.apply(f, err) // it is logged, and kept in the status
-	}
+	return h.watch.changed.IsZero() && h.apply(f, err) == nil // an error is logged, and kept in the status
 }

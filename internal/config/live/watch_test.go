@@ -31,11 +31,10 @@ const (
 // A site is a folder of policy files, and the Holder that watches it.
 type site struct {
 	*Holder
-	t       *testing.T
-	dir     string
-	clock   *clock.Fake
-	log     strings.Builder
-	reloads int
+	t     *testing.T
+	dir   string
+	clock *clock.Fake
+	log   strings.Builder
 	// duringRead runs once, in the middle of the next load.
 	duringRead func()
 }
@@ -63,7 +62,7 @@ func (s *site) open() *site {
 	var err error
 	s.Holder, err = Open(Options{
 		Path: s.path("gateway.yaml"), Config: config.Options{LookupEnv: lookup}, Pool: pool, Clock: s.clock,
-		Logger: slog.New(slog.NewTextHandler(&s.log, nil)), Reloaded: func() { s.reloads++ },
+		Logger: slog.New(slog.NewTextHandler(&s.log, nil)),
 	})
 	s.must(err)
 	return s
@@ -135,8 +134,8 @@ func TestAChangeIsReadOnceAfterItHasStoodStillForASecond(t *testing.T) {
 			s.wantTenants("acme b")
 			s.pass(time.Millisecond)
 			s.wantTenants("acme x")
-			if s.pass(time.Minute); s.reloads != 1 {
-				t.Errorf("there were %d reloads", s.reloads)
+			if s.pass(time.Minute); s.Load().Generation != 1 {
+				t.Errorf("there were %d reloads", s.Load().Generation)
 			}
 		})
 	}
@@ -175,8 +174,8 @@ func TestASignalReadsAReplacedFileAtOnce(t *testing.T) {
 	s.Poll(true)
 	s.wantTenants("acme b")
 	s.Poll(true)
-	if s.pass(time.Minute); s.reloads != 2 {
-		t.Errorf("two signals gave %d reloads", s.reloads)
+	if s.pass(time.Minute); s.Load().Generation != 2 {
+		t.Errorf("two signals gave %d reloads", s.Load().Generation)
 	}
 }
 
@@ -210,8 +209,8 @@ func TestAKubernetesVolumeIsFollowed(t *testing.T) {
 	s.must(os.RemoveAll(s.path("..v1")))
 	s.pass(2 * time.Second)
 	s.wantTenants("acme c x")
-	if s.reloads != 1 || strings.Contains(s.log.String(), "ERROR") {
-		t.Errorf("there were %d reloads:\n%s", s.reloads, &s.log)
+	if s.Load().Generation != 1 || strings.Contains(s.log.String(), "ERROR") {
+		t.Errorf("there were %d reloads:\n%s", s.Load().Generation, &s.log)
 	}
 }
 

@@ -62,7 +62,7 @@ func FuzzOtherParsersReadAMessageAsWeDo(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		m, problem := Parse(data)
 		if problem != nil {
-			if refusal := Failure(m.ID, problem.Code, problem.Message, nil); !json.Valid(refusal) {
+			if refusal := Failure(m.ID, problem.Code, problem.Message, nil).Raw; !json.Valid(refusal) {
 				t.Fatalf("the refusal is not JSON: %s", refusal)
 			}
 			return
@@ -93,8 +93,8 @@ func FuzzOtherParsersReadAMessageAsWeDo(f *testing.F) {
 func TestWrittenMessages(t *testing.T) {
 	for want, got := range map[string][]byte{
 		v2 + `"id":"a","method":"m","params":{}}`:                     Request([]byte(`"a"`), "m", []byte("{}")).Raw,
-		v2 + `"id":0,"result":{}}`:                                    Result([]byte("0"), []byte("{}")),
-		v2 + `"id":null,"error":{"code":-1,"message":"\"","data":1}}`: Failure(nil, -1, `"`, []byte("1")),
+		v2 + `"id":0,"result":{}}`:                                    Result([]byte("0"), []byte("{}")).Raw,
+		v2 + `"id":null,"error":{"code":-1,"message":"\"","data":1}}`: Failure(nil, -1, `"`, []byte("1")).Raw,
 	} {
 		if string(got) != want {
 			t.Errorf("got %s, want %s", got, want)
@@ -111,17 +111,5 @@ func TestReadAllStopsAtTheLimitWhateverWasAnnounced(t *testing.T) {
 		if _, err := ReadAll(bytes.NewReader(make([]byte, limit+1)), announced, limit); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("announced %d: %v", announced, err)
 		}
-	}
-}
-
-func TestReadResponseSetsOtherMessagesAside(t *testing.T) {
-	const start = "id: 0\ndata:\n\ndata: " + v2 + `"method":"n"}` + "\n\n"
-	aside := ""
-	m, err := ReadResponse(strings.NewReader(start+"data: "+v2+`"id":1,"result":7}`), "Text/Event-Stream; charset=utf-8", 99, func(m Message) { aside += m.Method })
-	if err != nil || string(m.Result) != "7" || aside != "n" {
-		t.Errorf("result %s, aside %q, %v", m.Result, aside, err)
-	}
-	if _, err := ReadResponse(strings.NewReader(start), "text/event-stream", 99, nil); !errors.Is(err, ErrNoResponse) {
-		t.Errorf("without a response: %v", err)
 	}
 }

@@ -1,5 +1,8 @@
-// Package jsonrpc reads one JSON-RPC message strictly enough that no server
-// can read it differently, and writes the few that the gateway makes itself.
+// Package jsonrpc reads, edits and writes single JSON-RPC messages.
+//
+// A [Message] keeps the bytes that it came in. [Parse] reads a caller's message
+// strictly enough that no server can read it differently, and [Split] reads a
+// server's with more patience.
 package jsonrpc
 
 import (
@@ -16,6 +19,7 @@ const (
 	CodeInvalidRequest     = -32600
 	CodeMethodNotFound     = -32601
 	CodeInvalidParams      = -32602
+	CodeInternal           = -32603
 	CodeHeaderMismatch     = -32020
 	CodeUnsupportedVersion = -32022
 	CodeUnauthorizedLegacy = -32001
@@ -29,8 +33,8 @@ const (
 // MaxIDLength bounds an id, in bytes as sent, since refusals repeat it.
 const MaxIDLength = 1024
 
-// A Message is a request, notification or response. Its slices point into Raw,
-// and are nil where the member is absent.
+// A Message is a request, notification or response. Raw is all of it. The other
+// slices hold the JSON of its members, and are nil where a member is absent.
 type Message struct {
 	Raw    []byte
 	ID     []byte
@@ -52,6 +56,18 @@ func (m Message) WithParams(params []byte) Message {
 // WithID returns m with another id, and every other byte as it was.
 func (m Message) WithID(id []byte) Message {
 	m.Raw, m.ID = rawjson.Set(m.Raw, "id", id), id
+	return m
+}
+
+// WithResult returns m with another result, and every other byte as it was.
+func (m Message) WithResult(result []byte) Message {
+	m.Raw, m.Result = rawjson.Update(m.Raw, "result", m.Result, result), result
+	return m
+}
+
+// WithError returns m with another error, and every other byte as it was.
+func (m Message) WithError(object []byte) Message {
+	m.Raw, m.Error = rawjson.Update(m.Raw, "error", m.Error, object), object
 	return m
 }
 
@@ -142,16 +158,19 @@ func Request(id []byte, method string, params []byte) Message {
 }
 
 // Result returns a successful response.
-func Result(id, result []byte) []byte { return response(id, "result", result) }
+func Result(id, result []byte) Message {
+	return Message{Raw: response(id, "result", result), ID: id, Result: result}
+}
 
 // Failure returns an error response. data may be nil.
-func Failure(id []byte, code int, message string, data []byte) []byte {
+func Failure(id []byte, code int, message string, data []byte) Message {
 	body := strconv.AppendInt([]byte(`{"code":`), int64(code), 10)
 	body = rawjson.AppendQuote(append(body, `,"message":`...), message)
 	if data != nil {
 		body = append(append(body, `,"data":`...), data...)
 	}
-	return response(id, "error", append(body, '}'))
+	body = append(body, '}')
+	return Message{Raw: response(id, "error", body), ID: id, Error: body}
 }
 
 func response(id []byte, key string, value []byte) []byte {

@@ -1,0 +1,154 @@
+// Package account is everything about people in browsers, and the sign-ins that they make.
+//
+// A [Service] joins the packages beneath it. Package login runs the OpenID flow
+// and keeps sessions, broker is the OAuth server for MCP clients, portal has
+// the pages, and page has what those pages share. The Service lists their
+// endpoints for the HTTP front, and identifies callers for the engine.
+package account
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"sync"
+
+	"mcp-gateway/authn"
+	"mcp-gateway/internal/account/broker"
+	"mcp-gateway/internal/account/login"
+	"mcp-gateway/internal/account/portal"
+	"mcp-gateway/internal/clock"
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/engine"
+	"mcp-gateway/internal/store"
+)
+
+// Options are what a Service works with. All are required.
+type Options struct {
+	// Store opens the store, or returns the one that is open.
+	Store func(*live.Snapshot) (store.Store, error)
+	// Condition is what the admin page shows.
+	Condition func() portal.Condition
+	Clock     clock.Clock
+	Logger    *slog.Logger
+}
+
+// A Service outlives reloads; its settings come with each snapshot. It is safe for concurrent use.
+type Service struct {
+	logger    *slog.Logger
+	login     *login.Service
+	broker    *broker.Broker
+	endpoints map[string]*Endpoint
+
+	// warnOfNoRefresh logs only the first time.
+	warnOfNoRefresh func()
+}
+
+// An Endpoint is one path of auth.login.
+type Endpoint struct {
+	// Verb is the only HTTP method that it takes.
+	Verb string
+	// API marks what programs call, from any origin. The others are for people.
+	API bool
+
+	needsBroker bool
+	handle      login.Handler
+}
+
+// New returns a Service. It opens no store and asks no provider.
+func New(options Options) *Service {
+	s := &Service{logger: options.Logger, login: login.New(options.Store, options.Clock)}
+	s.broker = broker.New(s.login)
+	s.warnOfNoRefresh = sync.OnceFunc(func() {
+		s.logger.Warn("the provider gave no refresh token, so sign-ins end with their ID token",
+			"hint", "allow offline_access for the gateway's client; some providers also need auth.login.authorize_params, such as prompt: consent")
+	})
+	pages := &portal.Portal{Login: s.login, Condition: options.Condition}
+	s.endpoints = map[string]*Endpoint{
+		"":                   {Verb: http.MethodGet, handle: pages.Home},
+		login.LoginPath:      {Verb: http.MethodGet, handle: s.login.Login},
+		login.CallbackPath:   {Verb: http.MethodGet, handle: s.callback},
+		login.LogoutPath:     {Verb: http.MethodPost, handle: s.login.Logout},
+		portal.AdminPath:     {Verb: http.MethodGet, handle: pages.Admin},
+		portal.RevokePath:    {Verb: http.MethodPost, handle: pages.Revoke, needsBroker: true},
+		broker.AuthorizePath: {Verb: http.MethodGet, handle: s.broker.Authorize, needsBroker: true},
+		broker.ConsentPath:   {Verb: http.MethodPost, handle: s.broker.Consent, needsBroker: true},
+		broker.TokenPath:     {Verb: http.MethodPost, handle: s.broker.Token, needsBroker: true, API: true},
+		broker.RegisterPath:  {Verb: http.MethodPost, handle: s.broker.Register, needsBroker: true, API: true},
+		broker.RevokePath:    {Verb: http.MethodPost, handle: s.broker.Revoke, needsBroker: true, API: true},
+	}
+	return s
+}
+
+// Endpoint returns the endpoint at path, or nil if snapshot has none there.
+func (s *Service) Endpoint(snapshot *live.Snapshot, path string) *Endpoint {
+	e := s.endpoints[path]
+	if e == nil || snapshot.Login == nil || (e.needsBroker && !snapshot.Brokers()) {
+		return nil
+	}
+	return e
+}
+
+// Serve answers a request to e. It shows a failure as JSON or as a page, and notes it in r.Audit.
+func (s *Service) Serve(e *Endpoint, r *login.Request) {
+	err := e.handle(r)
+	if err == nil {
+		return
+	}
+	var cause error
+	if e.API {
+		failure := broker.AsError(err)
+		r.Audit.Reason, cause = failure.Code, cmp.Or(failure.Cause, error(failure))
+		failure.Write(r.W)
+	} else {
+		problem := r.ProblemOf(err)
+		r.Audit.Reason, cause, problem.RequestID = problem.Reason, problem.Cause, r.Audit.RequestID
+		if err := problem.Write(r.W); err != nil {
+			s.logger.Error("cannot render a page", "error", err)
+		}
+	}
+	// The page gives out the request id, so there must be an audit line to find by it.
+	r.Audit.Method = cmp.Or(r.Audit.Method, r.Method)
+	if cause != nil {
+		r.Audit.Cause = cause.Error()
+	}
+}
+
+// callback takes the browser back from the provider, for the broker or for the portal.
+func (s *Service) callback(r *login.Request) error {
+	r.Audit.Method = "login"
+	session, intent, err := s.login.Finish(r)
+	if err == nil && session.RefreshToken == "" {
+		s.warnOfNoRefresh()
+	}
+	switch {
+	case intent.Broker != nil && r.Snapshot.Login.Broker:
+		return s.broker.Resume(r, intent, session, err)
+	case err != nil:
+		return err
+	}
+	return s.login.StartBrowser(r, session, intent)
+}
+
+// Identify implements engine.Authenticator, for credentials of every kind.
+func (s *Service) Identify(ctx context.Context, snapshot *live.Snapshot, route *live.Route, bearer, cookie string) (id *authn.Identity, err error) {
+	switch {
+	case cookie != "":
+		var session *login.Session
+		if session, err = s.login.Browser(ctx, snapshot, cookie); err == nil {
+			id, err = session.Identity(snapshot)
+		}
+	case broker.IsToken(bearer):
+		id, err = s.broker.Verify(ctx, snapshot, bearer, route.Path)
+	default:
+		return snapshot.Verifier.Verify(ctx, bearer, route.URL)
+	}
+	if errors.Is(err, login.ErrEnded) {
+		return nil, &authn.Error{Reason: engine.ReasonSessionEnded, Err: err}
+	}
+	return id, err
+}
+
+// IsStored implements engine.Authenticator.
+func (*Service) IsStored(bearer string) bool { return bearer == "" || broker.IsToken(bearer) }

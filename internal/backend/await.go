@@ -1,0 +1,51 @@
+package backend
+
+import (
+	"errors"
+	"io"
+	"time"
+
+	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/mcp/jsonrpc"
+)
+
+// DrainTimeout is how long the end of an answer is waited for after its last
+// message, so that its connection can be used again.
+const DrainTimeout = 50 * time.Millisecond
+
+// ErrNoResponse reports an answer that ended without a response.
+var ErrNoResponse = errors.New("the answer ended without a response")
+
+// AwaitResponse returns the response in an answer, and closes the answer. The
+// messages that come before the response go to aside, which may be nil. The
+// request must not have been sent with Passthrough.
+func AwaitResponse(a *mcp.Answer, aside func(jsonrpc.Message)) (jsonrpc.Message, error) {
+	defer a.Close()
+	if a.Message.IsResponse() {
+		return a.Message, nil
+	}
+	for a.Stream != nil {
+		event, err := a.Stream.Next()
+		switch m := event.Message; {
+		case errors.Is(err, io.EOF):
+			return m, ErrNoResponse
+		case err != nil:
+			return m, err
+		case m.IsResponse():
+			drain(a.Stream)
+			return m, nil
+		case m.Raw != nil && aside != nil:
+			aside(m)
+		}
+	}
+	return jsonrpc.Message{}, ErrNoResponse
+}
+
+func drain(stream mcp.Stream) {
+	defer time.AfterFunc(DrainTimeout, stream.Close).Stop()
+	for {
+		if _, err := stream.Next(); err != nil {
+			return
+		}
+	}
+}

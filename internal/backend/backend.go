@@ -1,0 +1,91 @@
+// Package backend is the way out of the gateway: a [Backend] takes a [Request]
+// that the policy has allowed, and gives the server's answer back as messages.
+//
+// [HTTP] is the Backend of a server that speaks Streamable HTTP. Package bridge
+// has the Backend of held sessions and stdio servers. Beneath them, http1 keeps
+// the connections and process runs the children. Package catalog lists a
+// server's tools through any Backend.
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"mcp-gateway/internal/backend/http1"
+	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/policy"
+)
+
+// A Backend reaches one upstream server.
+type Backend interface {
+	// Send returns once the answer begins. It never sends again a request that
+	// may have arrived. Ending ctx also ends an answer that is still being read.
+	Send(ctx context.Context, r *Request) (*mcp.Answer, error)
+}
+
+// A Request is what the gateway has decided to send. It is built from scratch,
+// and never copied from the client's.
+type Request struct {
+	Caller    *policy.Caller
+	RequestID string
+	Verb      mcp.Verb
+	Message   jsonrpc.Message
+	// Header is the protocol's own headers, apart from the session's.
+	Header []mcp.Header
+	// Session is the server's own id of the session. Replica is where the session, or a task, lives.
+	Session, Replica string
+	// Endless marks a stream that may be silent for as long as it likes.
+	Endless bool
+	// Passthrough says that nothing will edit the answer, so it may come as raw
+	// bytes. Otherwise each of its messages has passed rawjson.Check.
+	Passthrough bool
+}
+
+// HeaderValue returns the value of a header, and whether r has it.
+func (r *Request) HeaderValue(name string) (value string, ok bool) {
+	for _, h := range r.Header {
+		if strings.EqualFold(h.Name, name) {
+			return h.Value, true
+		}
+	}
+	return "", false
+}
+
+// These are the errors of Send, and of reading an answer, that callers tell apart.
+var (
+	ErrTimeout = http1.ErrTimeout
+	// ErrBusy means that a limit on sessions, processes or calls is reached.
+	ErrBusy = errors.New("the upstream is at its limit")
+	// ErrReplicaGone means that a session or task is lost with its replica.
+	ErrReplicaGone = errors.New("the replica that held the session is gone")
+	// ErrCut means that the connection failed in the middle of an answer.
+	ErrCut = errors.New("the answer was cut short")
+)
+
+// An InvalidError describes an answer that fails its checks, or cannot be
+// checked, and so is not passed on. Its text holds none of the answer's data.
+type InvalidError struct{ error }
+
+// Invalid marks err as an InvalidError.
+func Invalid(err error) error { return InvalidError{err} }
+
+// A StatusError is an HTTP status that must not be passed on to a client.
+type StatusError int
+
+func (e StatusError) Error() string { return fmt.Sprintf("the upstream answered %d", int(e)) }
+
+// A Handle lets a type of a public package carry a Backend without exporting a
+// name for it. The type embeds the Handle under an unexported alias, and [Of]
+// takes the Backend out again.
+type Handle struct{ held Backend }
+
+// NewHandle returns a Handle that carries b.
+func NewHandle(b Backend) Handle { return Handle{b} }
+
+func (h Handle) backend() Backend { return h.held }
+
+// Of returns the Backend of a value that embeds a Handle, such as an *upstream.Upstream.
+func Of(carrier interface{ backend() Backend }) Backend { return carrier.backend() }

@@ -1,0 +1,110 @@
+// Package bridge is the Backend of held sessions and stdio servers.
+//
+// A [Bridge] plays a stateless server of either era, in front of a legacy
+// session that the gateway itself holds. The session is reached by a link,
+// which is either HTTP or the pipes of a process. Each call goes into the
+// session under an id of the gateway's, and its messages come back under the
+// client's. A [Pool] holds the sessions, and outlives changes of configuration.
+package bridge
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"os"
+	"time"
+
+	"mcp-gateway/internal/backend"
+	"mcp-gateway/internal/backend/process"
+	"mcp-gateway/internal/seal"
+	"mcp-gateway/policy"
+)
+
+// A Config describes the sessions of one upstream.
+type Config struct {
+	Name string
+	// Fingerprint changes with any setting that a session depends on.
+	Fingerprint string
+	// Timeout is the longest silence during a call, and Idle how long a session is kept without one.
+	Timeout, Idle time.Duration
+	Limits        backend.Limits
+	Capacity      Capacity
+
+	// Exactly one of these is set.
+	Server  Server
+	Command Command
+}
+
+// A Capacity is how many sessions of one kind there may be, over all upstreams. Zero is no limit.
+type Capacity struct{ Total, PerTenant int }
+
+// A Server is an upstream that is reached over HTTP.
+type Server interface {
+	backend.Transport
+	// Told returns all that the server is told of a caller, and where it is
+	// reached for that caller. It leaves out what changes with time.
+	Told(c *policy.Caller) ([]string, error)
+}
+
+// A Command is an upstream that is a process.
+type Command interface {
+	// Spec returns what to run for a caller, and the process's HOME.
+	Spec(c *policy.Caller) (spec process.Spec, home string, err error)
+	// Identity returns what to tell the process of a caller in _meta, or nil.
+	Identity(c *policy.Caller, requestID string) []byte
+}
+
+// A Bridge is the Backend of one upstream under one configuration.
+type Bridge struct {
+	Config
+	pool *Pool
+	// superseded says that a later configuration is served. The pool's mutex guards it.
+	superseded bool
+}
+
+// NewBridge starts nothing: a session is opened by its first call.
+func (p *Pool) NewBridge(config Config) *Bridge { return &Bridge{Config: config, pool: p} }
+
+func (b *Bridge) isProcess() bool { return b.Command != nil }
+
+// A dialer makes a link. The link calls died if it ends by itself.
+type dialer func(died func(error)) (link, error)
+
+// plan says which session serves c, and how to open it.
+func (b *Bridge) plan(c *policy.Caller) (sessionID, dialer, error) {
+	if b.isProcess() {
+		return b.planProcess(c)
+	}
+	// A server may remember what it was told at the handshake, so a caller
+	// whose roles have changed gets another session.
+	told, err := b.Server.Told(c)
+	id := sessionID{slot: Digest(append(told, b.Fingerprint, c.Issuer, c.Subject, c.Tenant)...), tenant: c.Tenant}
+	return id, func(func(error)) (link, error) {
+		l := &httpLink{}
+		l.ctx, l.end = context.WithCancel(context.Background())
+		return l, nil
+	}, err
+}
+
+func (b *Bridge) planProcess(c *policy.Caller) (sessionID, dialer, error) {
+	spec, home, err := b.Command.Spec(c)
+	id := sessionID{slot: home, settings: Digest(b.Fingerprint, spec.Dir, Digest(spec.Command...), Digest(spec.Env...)), tenant: c.Tenant}
+	return id, func(died func(error)) (link, error) {
+		if err := errors.Join(os.MkdirAll(home, 0o700), os.MkdirAll(spec.Dir, 0o700)); err != nil {
+			return nil, err
+		}
+		child, err := process.Start(spec)
+		if err != nil {
+			return nil, err
+		}
+		logger := b.pool.logger.With("upstream", b.Name, "tenant", c.Tenant, "pid", child.ID())
+		logger.Info("started a process")
+		return newStdioLink(child, b.Limits.Answer, logger, b.pool.clock, died), nil
+	}, err
+}
+
+// Digest returns a short key that differs whenever the fields do.
+func Digest(fields ...string) string {
+	sum := sha256.Sum256(seal.AppendFields(nil, fields...))
+	return string(sum[:])
+}

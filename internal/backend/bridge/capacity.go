@@ -1,0 +1,99 @@
+package bridge
+
+import (
+	"fmt"
+
+	"mcp-gateway/internal/backend"
+)
+
+// A quota names what a Capacity counts: the processes or the HTTP sessions, of
+// one tenant or, if tenant is empty, of all.
+type quota struct {
+	process bool
+	tenant  string
+}
+
+func (q quota) covers(s *session) bool {
+	return s.bridge.isProcess() == q.process && (q.tenant == "" || s.tenant == q.tenant)
+}
+
+func reached(count, limit int) bool { return limit > 0 && count >= limit }
+
+// count adds change to the quotas that cover s. p.mu must be held.
+func (p *Pool) count(s *session, change int) {
+	process := s.bridge.isProcess()
+	for _, q := range []quota{{process, ""}, {process, s.tenant}} {
+		p.counts[q] += change
+		if p.counts[q] == 0 {
+			delete(p.counts, q)
+		}
+	}
+}
+
+// Count returns how many processes and how many HTTP sessions p holds.
+func (p *Pool) Count() (processes, sessions int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.counts[quota{process: true}], p.counts[quota{}]
+}
+
+// makeRoom ends the session that has been idle longest, if a limit is reached.
+// A tenant at its own limit gives up one of its own. p.mu must be held.
+func (p *Pool) makeRoom(b *Bridge, tenant string) error {
+	if err := p.evictIfFull(quota{b.isProcess(), tenant}, b.Capacity.PerTenant); err != nil {
+		return err
+	}
+	return p.evictIfFull(quota{b.isProcess(), ""}, b.Capacity.Total)
+}
+
+func (p *Pool) evictIfFull(q quota, limit int) error {
+	if !reached(p.counts[q], limit) {
+		return nil
+	}
+	var oldest *session
+	for s := range p.all {
+		if s.users == 0 && !s.retired && q.covers(s) && (oldest == nil || s.lastUsed.Before(oldest.lastUsed)) {
+			oldest = s
+		}
+	}
+	if oldest == nil {
+		return fmt.Errorf("%w: all %d processes or held sessions are in use", backend.ErrBusy, limit)
+	}
+	p.retireLocked(oldest)
+	return nil
+}
+
+// takeTurn returns nil if s may start its process now. Otherwise it returns a
+// session that must be gone first: one with the same HOME, or one whose process
+// is still stopping while a limit is reached.
+func (p *Pool) takeTurn(s *session) (first *session) {
+	if !s.bridge.isProcess() {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var own int
+	var stopping, ownStopping *session
+	for other := range p.running {
+		if other.slot == s.slot {
+			return other
+		}
+		if other.ending {
+			stopping = other
+		}
+		if other.tenant == s.tenant {
+			own++
+			if other.ending {
+				ownStopping = other
+			}
+		}
+	}
+	switch limit := s.bridge.Capacity; {
+	case reached(own, limit.PerTenant) && ownStopping != nil:
+		return ownStopping
+	case reached(len(p.running), limit.Total) && stopping != nil:
+		return stopping
+	}
+	p.running[s] = struct{}{}
+	return nil
+}

@@ -1,0 +1,86 @@
+package bridge
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"time"
+)
+
+// Limits on what a process may print that no call has use for, in each window.
+// Past them, a process is killed for its stdout, and muted for its stderr.
+const (
+	outputWindow = 10 * time.Second
+
+	maxStrayLines = 20_000
+	maxStrayBytes = 64 << 20
+
+	maxLoggedLines = 200
+	maxLoggedJunk  = 5
+	maxLoggedBytes = 2 << 10 // of one line
+)
+
+// A tally counts lines and bytes since the start of a window.
+type tally struct {
+	since        time.Time
+	lines, bytes int
+}
+
+func (t *tally) add(now time.Time, size int) {
+	if now.Sub(t.since) >= outputWindow {
+		*t = tally{since: now}
+	}
+	t.lines, t.bytes = t.lines+1, t.bytes+size
+}
+
+// read delivers the lines of the process's stdout, and returns nil at its end.
+// It skips a line of junk, such as a banner, but fails on a flood of them.
+func (l *stdioLink) read(maxLine int) error {
+	lines := bufio.NewScanner(l.child.Stdout)
+	lines.Buffer(nil, maxLine)
+	var stray, logged tally
+	for lines.Scan() {
+		line := bytes.Clone(bytes.TrimSpace(lines.Bytes()))
+		used, junk := l.deliver(line)
+		if used {
+			continue
+		}
+		stray.add(l.clock.Now(), len(line))
+		if stray.lines > maxStrayLines || stray.bytes > maxStrayBytes {
+			return errors.New("the process floods its output with lines that answer nothing")
+		}
+		if junk != nil && len(line) > 0 {
+			// The text stays out of the log: a broken response may hold a tenant's data.
+			logged.add(l.clock.Now(), 0)
+			if logged.lines <= maxLoggedJunk {
+				l.logger.Warn("a process printed a line that is not JSON-RPC", "bytes", len(line), "error", junk)
+			}
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return errors.New("the process printed a line larger than limits.answer")
+	}
+	return nil
+}
+
+func (l *stdioLink) logStderr() {
+	defer func() { _ = l.child.Stderr.Close() }()
+	stderr := bufio.NewReaderSize(l.child.Stderr, maxLoggedBytes)
+	var logged tally
+	for {
+		line, err := stderr.ReadSlice('\n')
+		logged.add(l.clock.Now(), len(line))
+		switch {
+		case len(bytes.TrimSpace(line)) == 0 && logged.lines <= maxLoggedLines:
+		case logged.lines <= maxLoggedLines:
+			l.logger.Info("stderr", "line", string(bytes.TrimRight(line, "\r\n")))
+		case logged.lines == maxLoggedLines+1:
+			l.logger.Warn("a process writes too much to stderr; dropping lines", "for", outputWindow)
+		case logged.lines%1000 == 0:
+			time.Sleep(10 * time.Millisecond) // reading a flood at full speed would take a core from other tenants
+		}
+		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package bridge
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+
+	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/rawjson"
+)
+
+// This file turns a client's request into the session's, and the session's response into the client's.
+
+const (
+	codeCancelled = -32800
+	// codeNoResource is the legacy code for a resource that does not exist.
+	codeNoResource = "-32002"
+	// codeNoCapability says that a call needs a capability that the client lacks.
+	codeNoCapability = "-32021"
+)
+
+// request returns the client's request as the session gets it. id is one that
+// no other call has, and also serves as the progress token.
+func (f *flight) request(id []byte) jsonrpc.Message {
+	meta := rawjson.MapMembers(f.meta, func(key, value []byte) []byte {
+		if mcp.IsOwnMeta(key) || bytes.HasPrefix(key, []byte(mcp.MetaPrefix)) || rawjson.SameKey(key, "progressToken") {
+			return nil
+		}
+		return value
+	})
+	if f.token != nil {
+		meta = rawjson.Set(meta, "progressToken", id)
+	}
+	if f.bridge.isProcess() {
+		if identity := f.bridge.Command.Identity(f.Caller, f.RequestID); identity != nil {
+			meta = rawjson.Set(meta, mcp.OwnMetaPrefix+"identity", identity)
+		}
+	}
+	params := rawjson.MapMembers(f.Message.Params, func(key, value []byte) []byte {
+		if rawjson.SameKey(key, "task") || rawjson.SameKey(key, "_meta") {
+			return nil
+		}
+		return value
+	})
+	if rawjson.KindOf(meta) == rawjson.Object && !rawjson.Empty(meta) {
+		params = rawjson.Set(params, "_meta", meta)
+	}
+	if rawjson.Unset(params) {
+		params = nil
+	}
+	return jsonrpc.Request(id, f.Message.Method, params)
+}
+
+// progressToken returns the client's token, or nil if the client wants no
+// progress or cannot take a stream. Each notification repeats the token, so it
+// is bounded like an id.
+func (c *call) progressToken() []byte {
+	token := rawjson.At(c.meta, "progressToken")
+	accept, _ := c.HeaderValue(mcp.HeaderAccept)
+	if rawjson.Unset(token) || len(token) > jsonrpc.MaxIDLength || !strings.Contains(strings.ToLower(accept), mcp.TypeEvents) {
+		return nil
+	}
+	return token
+}
+
+// answer returns the response of the session s in the client's era, and under the client's id.
+func (c *call) answer(m jsonrpc.Message, s *session) (*mcp.Answer, error) {
+	if rawjson.KindOf(m.Result) != rawjson.Object && rawjson.KindOf(m.Error) != rawjson.Object {
+		return nil, errors.New("the response's result or error is not an object")
+	}
+	status := mcp.StatusOK
+	switch code := string(rawjson.At(m.Error, "code")); {
+	case !c.modern:
+	case m.Error == nil:
+		m = m.WithResult(c.modernResult(m.Result, s))
+	case code == codeNoResource:
+		m = m.WithError(rawjson.Set(m.Error, "code", rawjson.Integer(jsonrpc.CodeInvalidParams)))
+	case code == codeNoCapability:
+		status = mcp.StatusBadRequest
+	case code == string(rawjson.Integer(jsonrpc.CodeMethodNotFound)) && !c.method.NamesTarget():
+		// A tool may pass on the refusal of a request that it made itself. That
+		// does not mean that tools/call is unknown, so only other methods get a 404.
+		status = mcp.StatusNotFound
+	}
+	return &mcp.Answer{Status: status, Message: m.WithID(c.Message.ID)}, nil
+}
+
+// modernResult adds what the modern era asks of a result.
+func (c *call) modernResult(result []byte, s *session) []byte {
+	result = rawjson.Set(result, "resultType", []byte(`"complete"`))
+	if c.method.Cacheable {
+		result = rawjson.Set(rawjson.Set(result, "ttlMs", []byte("0")), "cacheScope", []byte(`"private"`))
+	}
+	return rawjson.SetAt(result, s.serverInfo(), "_meta", mcp.MetaServerInfo)
+}

@@ -1,0 +1,152 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"slices"
+
+	"mcp-gateway/internal/backend"
+	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/rawjson"
+	"mcp-gateway/policy"
+)
+
+// A Client asks a server what it offers, in a caller's name. It calls no tool.
+// It is not safe for concurrent use.
+type Client struct {
+	Backend   backend.Backend
+	Caller    *policy.Caller
+	RequestID string
+	// Version is the revision to speak. Connect finds one if it is not known.
+	Version string
+
+	session, replica string
+}
+
+// A RefusedError is a server's own refusal of a request: a 4xx, or a JSON-RPC error.
+type RefusedError struct {
+	Status mcp.Status
+	// Message is that of the JSON-RPC error, if there is one.
+	Message string
+}
+
+func (e *RefusedError) Error() string {
+	if e.Message == "" {
+		return backend.StatusError(e.Status).Error()
+	}
+	return fmt.Sprintf("the upstream refused: %.200q", e.Message)
+}
+
+// Connect finds a revision that the server speaks, and returns the server's
+// capabilities. It tries the modern era first. Close must be called afterwards.
+func (c *Client) Connect(ctx context.Context) (capabilities []byte, err error) {
+	c.Version = mcp.ModernVersion
+	result, err := c.call(ctx, mcp.Discover, nil)
+	versions := slices.Collect(rawjson.Elements(rawjson.At(result, "supportedVersions")))
+	if slices.ContainsFunc(versions, func(v []byte) bool { return rawjson.Equal(v, rawjson.Quote(mcp.ModernVersion)) }) {
+		return rawjson.At(result, "capabilities"), nil
+	} else if err != nil && ctx.Err() != nil {
+		return nil, err
+	}
+	// Legacy servers answer an unknown method in too many ways to tell them from a fault.
+	c.Version = ""
+	if result, err = c.call(ctx, mcp.Initialize, mcp.InitializeParams()); err != nil {
+		return nil, err
+	}
+	c.Version, _ = rawjson.Text(rawjson.At(result, "protocolVersion"))
+	if !slices.Contains(mcp.LegacyVersions, c.Version) {
+		return nil, fmt.Errorf("it speaks the version %.40q, which the gateway does not", c.Version)
+	}
+	c.tell(ctx, mcp.Post, jsonrpc.Request(nil, mcp.Initialized, nil))
+	return rawjson.At(result, "capabilities"), nil
+}
+
+// Close ends the session, if Connect has opened one.
+func (c *Client) Close(ctx context.Context) {
+	if c.session != "" {
+		c.tell(ctx, mcp.EndSession, jsonrpc.Message{})
+	}
+}
+
+// List yields the entries of a list, such as mcp.ListTools, from up to maxPages
+// pages. It stops after the first error.
+func (c *Client) List(ctx context.Context, method string, maxPages int) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) {
+		var params []byte
+		for range maxPages {
+			page, err := c.call(ctx, method, params)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for entry := range rawjson.Elements(rawjson.At(page, mcp.Lookup(method).ListKey)) {
+				if !yield(entry, nil) {
+					return
+				}
+			}
+			cursor := rawjson.At(page, "nextCursor")
+			if text, _ := rawjson.Text(cursor); text == "" {
+				return
+			}
+			params = rawjson.Set(nil, "cursor", cursor)
+		}
+		yield(nil, fmt.Errorf("the list has more than %d pages", maxPages))
+	}
+}
+
+// call returns the result of a request.
+func (c *Client) call(ctx context.Context, method string, params []byte) ([]byte, error) {
+	if mcp.Modern(c.Version) {
+		meta := rawjson.Set(nil, mcp.MetaVersion, rawjson.Quote(c.Version))
+		meta = rawjson.Set(rawjson.Set(meta, mcp.MetaCapabilities, []byte("{}")), mcp.MetaClientInfo, []byte(mcp.ClientInfo))
+		params = rawjson.Set(params, "_meta", meta)
+	} else if params == nil {
+		params = []byte("{}")
+	}
+	// The id is random so that a stray answer to another request is noticed.
+	answer, err := c.send(ctx, mcp.Post, jsonrpc.Request(rawjson.Integer(1+rand.Int64N(1<<31-1)), method, params))
+	if err != nil {
+		return nil, err
+	}
+	if method == mcp.Initialize && answer.Session != "" {
+		c.session, c.replica = answer.Session, answer.Replica
+	}
+	response, err := backend.AwaitResponse(answer, nil)
+	switch {
+	case answer.Status >= 500:
+		return nil, backend.StatusError(answer.Status)
+	case answer.Status.Rejected() || response.Error != nil:
+		message, _ := rawjson.Text(rawjson.At(response.Error, "message"))
+		return nil, &RefusedError{answer.Status, message}
+	}
+	return response.Result, err
+}
+
+// tell sends something whose answer does not matter.
+func (c *Client) tell(ctx context.Context, verb mcp.Verb, m jsonrpc.Message) {
+	if answer, err := c.send(ctx, verb, m); err == nil {
+		answer.Close()
+	}
+}
+
+func (c *Client) send(ctx context.Context, verb mcp.Verb, m jsonrpc.Message) (*mcp.Answer, error) {
+	header := []mcp.Header{{Name: mcp.HeaderAccept, Value: mcp.AcceptBoth}}
+	if c.Version != "" {
+		header = append(header, mcp.Header{Name: mcp.HeaderVersion, Value: c.Version})
+	}
+	if mcp.Modern(c.Version) {
+		header = append(header, mcp.Header{Name: mcp.HeaderMethod, Value: m.Method})
+	}
+	return c.Backend.Send(ctx, &backend.Request{
+		Caller: c.Caller, RequestID: c.RequestID, Verb: verb, Message: m, Header: header, Session: c.session, Replica: c.replica,
+	})
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*RefusedError](err)
+	return refused
+}

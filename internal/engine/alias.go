@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"bytes"
+	"crypto/rand"
+	"strings"
+
+	"github.com/maypok86/otter/v2"
+
+	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/rawjson"
+)
+
+// Within a session, servers route a response by its id. A client could send a
+// list request, and then reuse its id for a call that needs no filter. The
+// server might send the list on the second call's stream, where it would pass
+// unfiltered. So a request whose answer is filtered travels under an alias,
+// which no client is allowed to send.
+
+const (
+	aliasPrefix = "mcp-gateway/"
+	// maxAliases bounds the aliases that are remembered for cancellations.
+	maxAliases = 10_000
+)
+
+// aliases maps a session and a client's id to the alias that the server knows.
+type aliases struct{ *otter.Cache[string, []byte] }
+
+func newAliases() aliases {
+	return aliases{otter.Must(&otter.Options[string, []byte]{MaximumSize: maxAliases})}
+}
+
+func (x *Exchange) aliasKey(id []byte) string { return x.Request.Headers.Session + " " + string(id) }
+
+// applyAlias gives a filtered request its alias, and points a cancellation at the alias of its request.
+func (x *Exchange) applyAlias(m jsonrpc.Message) (jsonrpc.Message, *Refusal) {
+	if x.session == "" {
+		return m, nil
+	}
+	known := x.engine.aliases
+	if m.Method == mcp.Cancelled {
+		if alias, ok := known.GetIfPresent(x.aliasKey(rawjson.At(m.Params, "requestId"))); ok {
+			m = m.WithParams(rawjson.Set(m.Params, "requestId", alias))
+		}
+	}
+	if !m.IsRequest() {
+		return m, nil
+	}
+	if id, _ := rawjson.Text(m.ID); strings.HasPrefix(id, aliasPrefix) {
+		return m, malformed("ids that start with " + aliasPrefix + " are the gateway's own")
+	}
+	if x.filter == nil {
+		known.Invalidate(x.aliasKey(m.ID))
+		return m, nil
+	}
+	alias := rawjson.Quote(aliasPrefix + rand.Text() + "/" + string(m.ID))
+	known.Set(x.aliasKey(m.ID), alias)
+	return m.WithID(alias), nil
+}
+
+// clientID returns the id that an alias stands for, or id itself if it is no alias.
+func clientID(id []byte) []byte {
+	text, _ := rawjson.Text(id)
+	rest, isAlias := bytes.CutPrefix([]byte(text), []byte(aliasPrefix))
+	if _, original, _ := bytes.Cut(rest, []byte("/")); isAlias && rawjson.Check(original) == nil {
+		return original
+	}
+	return id
+}

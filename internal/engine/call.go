@@ -1,0 +1,157 @@
+package engine
+
+import (
+	"context"
+
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/limit"
+	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/observe/audit"
+	"mcp-gateway/policy"
+)
+
+// Run is the way of a call. Each step either goes on or refuses, and nothing
+// reaches a server before prepare. The answer is valid until End.
+func (x *Exchange) Run(ctx context.Context) (*mcp.Answer, *Refusal) {
+	if refusal := x.admit(ctx); refusal != nil { // who is calling, in which tenant, and may they use the route?
+		return nil, refusal
+	}
+	if refusal := x.read(); refusal != nil { // one message, which no server can read differently
+		return nil, refusal
+	}
+	if refusal := x.readmit(ctx); refusal != nil { // again, if the message came late
+		return nil, refusal
+	}
+	if refusal := x.decide(); refusal != nil { // the policy allows, edits or refuses
+		return nil, refusal
+	}
+	if refusal := x.limit(ctx); refusal != nil { // rates, and a slot of the tenant's
+		return nil, refusal
+	}
+	request, refusal := x.prepare(ctx) // the request is built anew, with the server's own ids
+	if refusal != nil {
+		return nil, refusal
+	}
+	if refusal := x.forward(ctx, request); refusal != nil { // the backend sends it
+		return nil, refusal
+	}
+	return x.release(ctx) // the answer is filtered and sealed, if access has lasted
+}
+
+// A Call is one thing that a client asks of a route.
+type Call struct {
+	// ID is the request id, which the audit line and the server both get.
+	ID       string
+	ClientIP string
+	// Snapshot is the configuration under which the call arrived, and Route one of its routes.
+	Snapshot *live.Snapshot
+	Route    *live.Route
+
+	Credential Credential
+	// Tenant is the tenant that the caller asks to act in, if any.
+	Tenant string
+
+	// Request is complete if Source is nil. Otherwise it has its Verb, and Source fills in the rest.
+	Request mcp.Request
+	Source  Source
+}
+
+// A Credential is what a call offers as proof. It is kept, to be checked again while the call is answered.
+type Credential struct {
+	// At most one of these is set.
+	Bearer, Cookie string
+	// Ambiguous says that the client sent several tokens.
+	Ambiguous bool
+}
+
+// A Source delivers a request that is still on its way. It is asked only once
+// the caller is admitted, so a stranger cannot make the gateway hold a message.
+type Source interface {
+	// Large reports whether the message may be large enough to need a slot before it is read.
+	Large() bool
+	// ReadInto completes r with a message of at most limit bytes.
+	ReadInto(r *mcp.Request, limit int) *Refusal
+}
+
+// An Exchange is a Call on its way, and what the steps have found out so far.
+// One goroutine owns it. Once the answer has begun, rechecks read it from other
+// goroutines, so only its record may change after that.
+type Exchange struct {
+	Call
+	engine *Engine
+
+	access   access
+	decision policy.Decision
+	// slot is where the call counts against its tenant, or nil.
+	slot *limit.Slots
+	// session is the server's own id of the session. replica is where the session, or a task, lives.
+	session, replica string
+	// namedTasks is the server's own ids of the tasks that the request names.
+	namedTasks [][]byte
+	// filter is nil if the answer passes untouched.
+	filter *filter
+
+	sent     bool // the request has been handed to the backend
+	answer   *mcp.Answer
+	record   audit.Record
+	recorded bool
+}
+
+// Begin starts the clock of a call. End must be called for each Exchange, also if Run is not.
+func (e *Engine) Begin(call Call) *Exchange {
+	x := &Exchange{Call: call, engine: e, access: access{snapshot: call.Snapshot, route: call.Route}}
+	x.record.Time = e.Clock.Now()
+	e.batch.yield()
+	return x
+}
+
+// End gives up what the call holds, and records it. status is the HTTP status
+// that the client got. refusal is why the call was refused or cut short, or nil.
+func (x *Exchange) End(ctx context.Context, status int, refusal *Refusal) {
+	if x.answer != nil {
+		x.answer.Close()
+	}
+	x.releaseSlot()
+	if x.recorded && refusal != nil && refusal.Kind != ClientGone {
+		x.engine.Logger.Info("ended a stream", "request_id", x.ID, "reason", refusal.Reason, "cause", refusal.Cause)
+	}
+	x.Record(ctx, status, refusal)
+	x.engine.batch.yield() // a small answer is written to the client only after this
+}
+
+// read gets the message from its source, and holds the mirror headers against it.
+func (x *Exchange) read() *Refusal {
+	if x.Source != nil {
+		if x.Source.Large() {
+			if refusal := x.takeSlotToRead(); refusal != nil {
+				return refusal
+			}
+		}
+		if refusal := x.Source.ReadInto(&x.Request, x.access.snapshot.Limits.Body); refusal != nil {
+			return refusal
+		}
+	}
+	if x.Request.Verb != mcp.Post {
+		return nil
+	}
+	return Invalid(x.Request.CheckMirrors())
+}
+
+func (x *Exchange) decide() *Refusal {
+	x.decision = decide(&x.access, &x.Request)
+	return x.refusalOf(&x.decision)
+}
+
+// decide judges a request of a caller whom the route has admitted.
+func decide(a *access, r *mcp.Request) policy.Decision {
+	if r.Verb != mcp.Post {
+		d := a.admission
+		d.Filter = a.route.StreamFilter(a.caller)
+		return d
+	}
+	// These two rules depend on the era and the id, which the policy does not see.
+	if method := r.Method(); (method.Retired && r.Modern) || (method.Notification && r.Message.ID != nil) {
+		return policy.Decision{Reason: policy.ReasonMethodNotAllowed, Refusal: policy.RefusedMethod, Message: "Method not found"}
+	}
+	return a.route.Decide(a.caller, r.Message.Method, r.Message.Params)
+}

@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"errors"
+	"sync"
+
+	"mcp-gateway/internal/backend"
+	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/rawjson"
+	"mcp-gateway/policy"
+)
+
+// A filter edits each message that a server sends for one call. It applies the
+// policy's rules, seals task ids, and undoes id aliases.
+type filter struct {
+	exchange *Exchange
+
+	mu sync.Mutex // guards the rest, which a reload can change under an open stream
+	// rules is nil if there are only ids to seal.
+	rules *policy.Filter
+	// generation is that of the snapshot which rules came from.
+	generation int
+}
+
+// newFilter returns nil if the answer needs no edits.
+func (x *Exchange) newFilter() *filter {
+	if x.decision.Filter == nil && !x.mayStartTask() {
+		return nil
+	}
+	return &filter{exchange: x, rules: x.decision.Filter, generation: x.access.snapshot.Generation}
+}
+
+// update takes up the rules of a snapshot. Rechecks can finish in any order, so
+// it ignores the rules of an older snapshot than it has seen.
+func (f *filter) update(generation int, rules *policy.Filter) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if generation >= f.generation {
+		f.rules, f.generation = rules, generation
+	}
+}
+
+func (f *filter) currentRules() *policy.Filter {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.rules
+}
+
+func (f *filter) redacts() bool {
+	rules := f.currentRules()
+	return rules != nil && rules.Redacts()
+}
+
+// message returns what to pass on. That is the zero Message if m is not for this caller.
+func (f *filter) message(m jsonrpc.Message) (none jsonrpc.Message, _ error) {
+	rules := f.currentRules()
+	if m.Params != nil {
+		params := f.params(rules, &m)
+		if params == nil {
+			return none, nil
+		} else if !rawjson.Same(params, m.Params) {
+			m = m.WithParams(params)
+		}
+	}
+	if !rawjson.Unset(m.Result) {
+		result, err := f.result(rules, m.Result)
+		if err != nil {
+			return none, backend.Invalid(err)
+		} else if !rawjson.Same(result, m.Result) {
+			m = m.WithResult(result)
+		}
+	}
+	if m.Error != nil && rules != nil {
+		if failure := rules.Error(m.Error); !rawjson.Same(failure, m.Error) {
+			m = m.WithError(failure)
+		}
+	}
+	if f.exchange.session != "" && m.Method == "" {
+		if id := clientID(m.ID); !rawjson.Same(id, m.ID) {
+			m = m.WithID(id)
+		}
+	}
+	return m, nil
+}
+
+// params returns nil for a notification that must be dropped.
+func (f *filter) params(rules *policy.Filter, m *jsonrpc.Message) []byte {
+	params := m.Params
+	if m.IsRequest() {
+		// In a server's request, a taskId names one of the client's tasks. Only _meta can name the server's.
+		if meta := rawjson.At(params, "_meta"); meta != nil {
+			return rawjson.Set(params, "_meta", f.exchange.sealRelatedTask(meta))
+		}
+		return params
+	}
+	if rules != nil {
+		var keep bool
+		if params, keep = rules.Notification(m.Method, params); !keep {
+			return nil
+		}
+	}
+	return f.exchange.sealTasks(params)
+}
+
+func (f *filter) result(rules *policy.Filter, result []byte) (_ []byte, err error) {
+	if rules != nil {
+		if result, err = rules.Result(result); err != nil {
+			return nil, err
+		}
+	}
+	if result = f.exchange.sealTasks(result); result == nil {
+		return nil, errors.New("the result is a task that cannot be tied to this caller")
+	}
+	return result, nil
+}

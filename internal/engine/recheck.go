@@ -1,0 +1,193 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"reflect"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"mcp-gateway/authn"
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/rawjson"
+	"mcp-gateway/policy"
+)
+
+// This file decides whether a call that is under way may go on.
+
+// maxRechecks is how many streams are rechecked at once against one provider, or against the store.
+const maxRechecks = 64
+
+// Recheck ends the open streams that the current configuration would not
+// allow, and gives the others its filters. It returns when that is done, or
+// soon after ctx ends.
+//
+// Checking a credential may wait on a provider or the store. No revocation
+// waits behind that: the new policy is first applied to the identities that are
+// already known, and then each source of credentials has a queue of its own.
+func (e *Engine) Recheck(ctx context.Context) {
+	bySource := map[string][]*stream{}
+	for _, s := range e.streams.list() {
+		s.recheck(s.exchange.recheckPolicy)
+		source := s.exchange.credentialSource()
+		bySource[source] = append(bySource[source], s)
+	}
+	var queues sync.WaitGroup
+	for _, streams := range bySource {
+		queues.Go(func() {
+			var checks errgroup.Group
+			checks.SetLimit(maxRechecks)
+			for _, s := range streams {
+				if ctx.Err() == nil {
+					checks.Go(func() error { s.recheck(s.exchange.recheck); return nil })
+				}
+			}
+			_ = checks.Wait() // none fails
+		})
+	}
+	queues.Wait()
+}
+
+// RecheckSubject is Recheck for the streams of one user, as after they sign out.
+func (e *Engine) RecheckSubject(subject string) {
+	for _, s := range e.streams.list() {
+		if s.exchange.access.caller.Subject == subject {
+			s.recheck(s.exchange.recheck)
+		}
+	}
+}
+
+// credentialSource names what is asked about the call's credential.
+func (x *Exchange) credentialSource() string {
+	if x.engine.Authenticator.IsStored(x.Credential.Bearer) {
+		return ""
+	}
+	return x.access.identity.Issuer
+}
+
+// recheckPolicy applies the current policy to the identity that the call began
+// with, and so needs no network. It passes if that identity might be read differently now.
+func (x *Exchange) recheckPolicy(ctx context.Context) *Refusal {
+	s, known := x.engine.Current(), x.access.identity
+	if now := issuerOf(s, known); now == nil || !reflect.DeepEqual(now, issuerOf(x.access.snapshot, known)) {
+		return nil
+	}
+	return x.stillAllowed(ctx, s, func(context.Context, *access) (*authn.Identity, *Refusal) { return known, nil })
+}
+
+// issuerOf returns the settings of id's issuer. It returns nil for a static token, or an issuer that s does not trust.
+func issuerOf(s *live.Snapshot, id *authn.Identity) *authn.Issuer {
+	for i := range s.Auth.Issuers {
+		if s.Auth.Issuers[i].URL == id.Issuer {
+			return &s.Auth.Issuers[i]
+		}
+	}
+	return nil
+}
+
+// recheck checks the credential again, and applies the current policy. Its
+// refusal has reasonTokenExpired only if nothing else is wrong.
+func (x *Exchange) recheck(ctx context.Context) *Refusal {
+	for {
+		s := x.engine.Current()
+		refusal := x.recheckUnder(ctx, s)
+		// A check can be slow. If the policy was replaced meanwhile, passing it means nothing.
+		if x.engine.Current() == s || (refusal != nil && refusal.Reason != reasonTokenExpired) {
+			return refusal
+		}
+	}
+}
+
+func (x *Exchange) recheckUnder(ctx context.Context, s *live.Snapshot) *Refusal {
+	known := x.access.identity
+	var expired *Refusal
+	refusal := x.stillAllowed(ctx, s, func(ctx context.Context, a *access) (*authn.Identity, *Refusal) {
+		id, refusal := x.authenticate(ctx, a)
+		if refusal == nil {
+			return id, nil
+		}
+		// An outage is not a revocation. The server may have run the call already, and
+		// the client would send it again. An endless stream loses nothing by ending.
+		outage := refusal.Kind == Unavailable && !x.Request.Endless() && issuerOf(s, known) != nil
+		ranOut := !known.Expires.IsZero() && !x.engine.Clock.Now().Before(known.Expires)
+		switch {
+		case ranOut && (outage || refusal.Reason == reasonTokenExpired):
+			expired = unauthenticated(reasonTokenExpired, refusal.Cause)
+			expired.allowed = true
+			return known, nil
+		case outage:
+			return known, nil
+		case refusal.Reason == reasonTokenExpired: // the new configuration has cut its life short
+			return nil, accessEnded(refusal.Reason)
+		}
+		refusal.allowed = true
+		return nil, refusal
+	})
+	if refusal != nil {
+		return refusal
+	}
+	return expired
+}
+
+func accessEnded(cause string) *Refusal {
+	return &Refusal{Kind: Forbidden, Reason: reasonAccessEnded, Cause: cause, Message: "your access changed while the call was answered", allowed: true}
+}
+
+// stillAllowed runs the call through the policy of s. It passes if the same
+// request would be sent to the same place, and takes up the filter that now applies.
+func (x *Exchange) stillAllowed(ctx context.Context, s *live.Snapshot, identify identifier) *Refusal {
+	var now access
+	refusal := x.checkAccess(ctx, s, x.access.caller.Tenant, identify, &now)
+	switch {
+	case refusal != nil && refusal.allowed: // identify has worded it for a call that is under way
+		return refusal
+	case refusal != nil:
+		return accessEnded(refusal.Reason)
+	}
+	d := decide(&now, &x.Request)
+	if !d.Allowed {
+		return accessEnded(string(d.Reason))
+	}
+	needsFilter := x.filter == nil && d.Filter != nil // and the answer may be passing unread
+	if needsFilter || x.lostRole(&now) || x.redirected(&now, &d) || x.assertionChanged(&now) || !rawjson.Same(d.Params, x.decision.Params) {
+		return accessEnded("")
+	}
+	if x.filter != nil {
+		x.filter.update(s.Generation, d.Filter)
+	}
+	return nil
+}
+
+// lostRole reports whether the caller now lacks a role. The server was told the
+// roles when the call began, and still acts on them.
+func (x *Exchange) lostRole(now *access) bool {
+	return slices.ContainsFunc(x.access.caller.Roles, func(role string) bool { return !slices.Contains(now.caller.Roles, role) })
+}
+
+// redirected reports whether the call would now reach other data. A call that
+// will end by itself may finish on a server whose URL has changed.
+func (x *Exchange) redirected(now *access, d *policy.Decision) bool {
+	name := x.decision.Upstream
+	if d.Upstream != name {
+		return true
+	} else if now.snapshot == x.access.snapshot {
+		return false
+	}
+	before, after := x.access.snapshot.Destination(name), now.snapshot.Destination(name)
+	moved := slices.ContainsFunc(before.URLs, func(url string) bool { return !slices.Contains(after.URLs, url) })
+	return (moved && x.Request.Endless()) || slices.ContainsFunc(before.Vars, func(name string) bool {
+		told, _ := x.access.caller.Lookup(name)
+		current, _ := now.caller.Lookup(name)
+		return !bytes.Equal(told, current)
+	})
+}
+
+// assertionChanged reports whether the assertion would now say something else
+// of the caller. A role that was gained changes it too, but takes nothing away,
+// so that case does not count.
+func (x *Exchange) assertionChanged(now *access) bool {
+	before, after := x.access.caller, now.caller
+	return slices.Equal(before.Roles, after.Roles) && !bytes.Equal(x.server().Asserted(before), now.snapshot.Servers[x.decision.Upstream].Asserted(after))
+}

@@ -1,0 +1,55 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/mcp/jsonrpc"
+)
+
+// release makes the server's answer fit for the caller, unless they have lost access meanwhile.
+func (x *Exchange) release(ctx context.Context) (*mcp.Answer, *Refusal) {
+	if x.engine.Current() != x.access.snapshot {
+		// A caller whose token ran out while the server worked still gets the answer.
+		if refusal := x.recheck(ctx); refusal != nil && refusal.Reason != reasonTokenExpired {
+			return nil, refusal
+		}
+	}
+	a := x.answer
+	if a.Session != "" {
+		a.Session = x.seal(x.access.snapshot.Keys().Sessions, a.Session)
+	}
+	var err error
+	switch {
+	case a.Stream != nil:
+		a.Stream = x.watch(ctx, a.Stream)
+	case x.filter == nil:
+	case a.Status.Rejected():
+		x.filterRejection(a)
+	case a.Message.Raw != nil:
+		a.Message, err = x.filter.message(a.Message)
+	}
+	if err != nil {
+		return nil, x.Fail(ctx, err)
+	}
+	return a, nil
+}
+
+// filterRejection filters the body of a 4xx or 5xx. Clients act on the status,
+// so a body that cannot be filtered is no failure. It is replaced if it could
+// hold what the filter would have removed.
+func (x *Exchange) filterRejection(a *mcp.Answer) {
+	body := a.Message.Raw
+	if a.Raw != nil {
+		body = a.Raw.Head
+	} else if filtered, err := x.filter.message(a.Message); err == nil {
+		a.Message = filtered
+		return
+	}
+	if x.filter.redacts() || bytes.Contains(body, []byte(`"result"`)) {
+		text := fmt.Appendf(nil, "the upstream answered %d\n", a.Status)
+		a.Message, a.Raw = jsonrpc.Message{}, &mcp.Raw{Length: int64(len(text)), Head: text}
+	}
+}

@@ -1,0 +1,80 @@
+package front
+
+import (
+	"context"
+	"net/http"
+
+	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/engine"
+	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/panics"
+)
+
+// These are the reason codes of the requests that never get as far as the policy.
+const (
+	reasonPreflight  = "preflight"
+	reasonOrigin     = "origin_not_allowed"
+	reasonCrossSite  = "cross_site"
+	reasonVerb       = "http_method_not_allowed"
+	reasonMediaType  = "unsupported_media_type"
+	reasonTooLarge   = "too_large"
+	reasonBodyUnread = "body_unread"
+)
+
+// A routeRequest is an HTTP request to an MCP route, and its call in the engine.
+type routeRequest struct {
+	handler *Handler
+	w       http.ResponseWriter
+	r       *http.Request
+	ctx     context.Context // the request's, with its trace
+	call    *engine.Exchange
+
+	bodyRead bool
+	// status is zero until the headers have been sent.
+	status int
+	// endedCleanly says that an answer which failed after it began needs no
+	// broken connection to show it: the stream had an error event, or stood between events.
+	endedCleanly bool
+}
+
+func (h *Handler) serveRoute(w http.ResponseWriter, r *http.Request, s *live.Snapshot, route *live.Route, requestID string) {
+	x := &routeRequest{handler: h, w: w, r: r, ctx: h.Recorder.Traces.Start(r)}
+	x.call = h.Engine.Begin(engine.Call{
+		ID: requestID, ClientIP: clientIP(r, s), Snapshot: s, Route: route, Tenant: chosenTenant(r), Source: x,
+		Request: mcp.Request{Verb: mcp.Verb(r.Method), Modern: mcp.Modern(first(r.Header[mcp.HeaderVersion]))},
+	})
+	var refusal *engine.Refusal
+	if err := panics.Catch(h.Logger, func() { refusal = x.serve() }); err != nil {
+		refusal = x.call.Fail(x.ctx, err)
+	}
+	begun := x.status != 0
+	if refusal != nil && !begun {
+		_ = panics.Catch(h.Logger, x.peek) // the refusal then goes without an id
+		x.refuse(refusal)
+	}
+	x.call.End(x.ctx, x.status, refusal)
+	if refusal != nil && begun && !x.endedCleanly {
+		panic(http.ErrAbortHandler) // otherwise the client would take half an answer for a whole one
+	}
+}
+
+// serve returns nil once it has written the whole answer.
+func (x *routeRequest) serve() (refusal *engine.Refusal) {
+	if refusal := x.checkOrigin(); refusal != nil {
+		return refusal
+	}
+	if isPreflight(x.r) && x.r.Header["Origin"] != nil {
+		answerPreflight(x.w, x.r, "GET, POST, DELETE")
+		x.status = http.StatusNoContent
+		x.call.SetReason(reasonPreflight)
+		return nil
+	}
+	if x.call.Credential, refusal = credentialOf(x.r, x.call.Snapshot); refusal != nil {
+		return refusal
+	}
+	answer, refusal := x.call.Run(x.ctx)
+	if refusal != nil {
+		return refusal
+	}
+	return x.writeAnswer(answer)
+}

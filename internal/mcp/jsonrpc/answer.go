@@ -1,0 +1,69 @@
+package jsonrpc
+
+import (
+	"errors"
+
+	"mcp-gateway/internal/rawjson"
+)
+
+// This file reads what servers send. It asks less of them than Parse asks of
+// callers, because clients accept a server's small mistakes too.
+
+// Split finds the members of a server's message. It does not validate data,
+// which the caller must do with rawjson.Check before anything is edited. A
+// member that is null counts as absent, except for a result without an error.
+func Split(data []byte) (Message, error) {
+	var fields [6][]byte
+	if err := rawjson.Fields(data, envelopeKeys, fields[:]); err != nil {
+		return Message{}, err
+	}
+	m := Message{Raw: data, ID: fields[1], Params: fields[3], Result: fields[4], Error: fields[5]}
+	m.Method, _ = rawjson.Text(fields[2])
+	if rawjson.Unset(m.ID) {
+		m.ID = nil
+	}
+	if rawjson.Unset(m.Error) {
+		m.Error = nil
+	} else if rawjson.Unset(m.Result) {
+		m.Result = nil
+	}
+	if m.Method == "" && !m.IsResponse() {
+		return Message{}, errors.New("the answer is not a JSON-RPC message")
+	}
+	return m, nil
+}
+
+// IsResponse reports whether m has a result or an error.
+func (m *Message) IsResponse() bool { return m.Result != nil || m.Error != nil }
+
+// ResponseID returns the id of the response that head is the start of. It
+// returns nil if head is no response, or does not reach past the id.
+func ResponseID(head []byte) (id []byte) {
+	isResponse := false
+	for key, value := range rawjson.Members(head) {
+		switch string(key) {
+		case "result", "error":
+			isResponse = true
+		case "id":
+			// A value that runs to the very end of head may have been cut.
+			if !rawjson.Unset(value) && &value[len(value)-1] != &head[len(head)-1] {
+				id = value
+			}
+		}
+	}
+	if !isResponse {
+		return nil
+	}
+	return id
+}
+
+// SameID reports whether a server that sent got meant the id want. It compares
+// values and not spellings, and takes "7" for 7 as the official clients do.
+func SameID(got, want []byte) bool {
+	if rawjson.KindOf(got) == rawjson.String && rawjson.KindOf(want) == rawjson.Number {
+		text, _ := rawjson.Text(got)
+		return text == string(want)
+	}
+	// Numbers are compared only when valid, since got has not been checked.
+	return rawjson.Same(got, want) || (rawjson.Check(got) == nil && rawjson.Equal(got, want))
+}

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"net"
 	"net/url"
-	"os"
 	"strings"
 
 	"mcp-gateway/authn"
@@ -41,7 +40,7 @@ func (d *decoder) auth(n node) {
 func (d *decoder) staticToken(n node, owners map[[sha256.Size]byte]int) (t authn.StaticToken) {
 	found := d.object(n, fields{
 		"subject": set(&t.Subject, d.text),
-		"tenant":  set(&t.Tenants, each(d, d.oneTenant)),
+		"tenant":  decisive(set(&t.Tenants, each(d, d.oneTenant))),
 		"roles":   set(&t.Roles, eachOrNone(d, d.word)),
 		"scopes":  set(&t.Scopes, eachOrNone(d, d.scope)),
 		"claims":  set(&t.Claims, d.jsonObject(d.text)),
@@ -123,8 +122,8 @@ func (d *decoder) issuer(n node, several bool) {
 		"jwks_file":     set(&issuer.JWKSFile, d.path),
 		"ca_file":       set(&issuer.CAFile, d.path),
 		"claims":        set(&issuer.Claims, d.claimNames),
-		"tenants":       set(&vouches.Tenants, each(d, d.tenantName)),
-		"roles":         set(&vouches.Roles, eachOrNone(d, d.word)),
+		"tenants":       decisive(set(&vouches.Tenants, each(d, d.tenantName))),
+		"roles":         decisive(set(&vouches.Roles, eachOrNone(d, d.word))),
 		"trust_email":   set(&issuer.TrustEmail, d.boolean),
 		"id_tokens":     set(&issuer.IDTokens, d.boolean),
 		"introspection": set(&issuer.Introspection, d.introspection),
@@ -147,7 +146,7 @@ func (d *decoder) issuer(n node, several bool) {
 		}
 	}
 	d.file.IssuerURLs[issuer.URL], d.file.IssuerURLs[cmp.Or(name, issuer.URL)] = issuer.URL, issuer.URL
-	d.checkIssuer(n, issuer)
+	d.checkIssuer(n, found, issuer)
 	vouches.URL, d.file.Declared[issuer.URL] = issuer.URL, n.source()
 	d.file.Auth.Issuers, d.file.Rules.Issuers = append(d.file.Auth.Issuers, issuer), append(d.file.Rules.Issuers, vouches)
 	if !hidden && strings.HasPrefix(issuer.URL, "http") {
@@ -157,27 +156,18 @@ func (d *decoder) issuer(n node, several bool) {
 
 // checkIssuer builds the issuer as the gateway will, to learn what it would
 // refuse. An offline load does without key files that are not there.
-func (d *decoder) checkIssuer(at node, issuer authn.Issuer) {
+func (d *decoder) checkIssuer(at node, found map[string]node, issuer authn.Issuer) {
 	for _, path := range []string{issuer.JWKSFile, issuer.CAFile} {
 		if d.absent(path) {
 			return
 		}
 	}
-	if d.failed() || (d.options.Offline && strings.Contains(issuer.URL+issuer.JWKSURL, "${")) {
+	if d.failed() || d.lacks(found["url"]) || d.lacks(found["jwks_url"]) {
 		return
 	}
 	if _, err := authn.NewVerifier(authn.Config{Issuers: []authn.Issuer{issuer}}, authn.Options{}); err != nil {
 		d.errorf(at, "%v", err)
 	}
-}
-
-// absent reports whether an offline load has to do without the file at path.
-func (d *decoder) absent(path string) bool {
-	if _, err := os.Stat(path); path == "" || err == nil || !d.options.Offline {
-		return false
-	}
-	d.file.Unset = append(d.file.Unset, path)
-	return true
 }
 
 // providerURL reads a URL that keys or identities come from.

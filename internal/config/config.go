@@ -4,7 +4,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/hex"
 	"net/netip"
 	"os"
@@ -62,6 +61,8 @@ type File struct {
 	Warnings []policy.Problem
 	// Unset lists the variables and files that an offline load did without.
 	Unset []string
+	// gaps are the argument rules that an offline load could read only in part.
+	gaps []gap
 }
 
 // Options say how to load.
@@ -127,7 +128,7 @@ func Load(path string, options Options) (*File, error) {
 		}
 	}
 	f := &File{Path: path, Listen: "127.0.0.1:8080", Limits: defaultLimits, IssuerURLs: map[string]string{authn.StaticIssuer: authn.StaticIssuer}}
-	d := &decoder{options: options, file: f, dir: filepath.Dir(path), hash: sha256.New(), budget: maxNodes}
+	d := newDecoder(f, options)
 	f.Declared = map[string]policy.Source{}
 	f.StateDir = d.absolute(".mcp-gateway")
 	if root, ok := d.parse(path, content); ok {

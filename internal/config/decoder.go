@@ -1,9 +1,11 @@
 package config
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"hash"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,7 +17,7 @@ import (
 )
 
 // A decoder walks YAML nodes into a File. It goes on after a mistake, so that
-// all are reported at once.
+// all mistakes are reported at once.
 type decoder struct {
 	options  Options
 	file     *File
@@ -24,8 +26,14 @@ type decoder struct {
 	budget   int
 	problems []policy.Problem
 
-	// unresolved holds the values that an offline load could not expand.
-	unresolved map[*yaml.Node]bool
+	// damaged holds the places of the mappings in which a key or a value has an error.
+	damaged map[policy.Source]bool
+
+	// unresolved holds the values that could not be expanded. In an offline
+	// load, each maps to its references that are not set.
+	unresolved map[*yaml.Node][]string
+	// unsetInRules lists the unset references that stand in decisive nodes.
+	unsetInRules []string
 	// brought maps what ${…} brought in, which may be secret, to how the file spells it.
 	brought map[string]string
 	names   names
@@ -35,11 +43,23 @@ type decoder struct {
 	tested []func()
 }
 
+func newDecoder(f *File, options Options) *decoder {
+	return &decoder{
+		options: options.withDefaults(), file: f, dir: filepath.Dir(f.Path), hash: sha256.New(), budget: maxNodes,
+		damaged: map[policy.Source]bool{}, unresolved: map[*yaml.Node][]string{},
+	}
+}
+
 // A node is a YAML value and the key that it stands under.
 type node struct {
 	*yaml.Node
 	file string
 	key  *yaml.Node
+	// owner is the nearest mapping around the value, or nil at the top.
+	owner *yaml.Node
+	// decisive marks a value that can change how a call or a test is decided.
+	// The values inside it inherit the mark.
+	decisive bool
 }
 
 func (n node) resolved() node {
@@ -49,22 +69,39 @@ func (n node) resolved() node {
 	return n
 }
 
-func (n node) child(value, key *yaml.Node) node { return node{value, n.file, key}.resolved() }
+func (n node) child(value, key *yaml.Node) node {
+	if n.Kind == yaml.MappingNode {
+		n.owner = n.Node
+	}
+	n.Node, n.key = value, key
+	return n.resolved()
+}
 
 func (n node) source() policy.Source {
 	return policy.Source{File: n.file, Line: n.Line, Column: n.Column}
 }
 
 // name returns the node of n's key.
-func (n node) name() node { return node{Node: n.key, file: n.file} }
+func (n node) name() node { return node{Node: n.key, file: n.file, owner: n.owner} }
 
 func (n node) null() bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
 func (n node) plain() bool { return n.Kind == yaml.ScalarNode && n.Style == 0 }
 
+// errorf reports an error at a node. If the node's value could not be expanded,
+// the complaint is about text that the author did not mean, and is not reported.
 func (d *decoder) errorf(at node, format string, args ...any) {
-	if d.unresolved[at.Node] {
-		return
+	if _, unresolved := d.unresolved[at.Node]; !unresolved {
+		d.report(at, format, args...)
+	} else if at.decisive {
+		d.requireSet(at)
+	}
+}
+
+// report is errorf without the exception for unresolved values.
+func (d *decoder) report(at node, format string, args ...any) {
+	if at.owner != nil {
+		d.damaged[node{Node: at.owner, file: at.file}.source()] = true
 	}
 	message := fmt.Sprintf(format, args...)
 	if at.key != nil {

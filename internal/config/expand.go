@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"gopkg.in/yaml.v3"
-
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/internal/template"
 )
@@ -36,7 +34,8 @@ func (d *decoder) expand(n node, escape func(string) string) (text string, ok bo
 	if !strings.Contains(n.Value, "${") {
 		return n.Value, true
 	}
-	before, missing := len(d.problems), false
+	before := len(d.problems)
+	var unset []string
 	text = expansion.ReplaceAllStringFunc(n.Value, func(match string) string {
 		if strings.HasPrefix(match, "$$") {
 			return escape(match[1:])
@@ -60,23 +59,22 @@ func (d *decoder) expand(n node, escape func(string) string) (text string, ok bo
 			}
 		}
 		if problem != "" && d.options.Offline {
-			missing, value, d.file.Unset = true, match, append(d.file.Unset, match)
+			value, unset = match, append(unset, match)
 		} else if problem != "" {
 			d.errorf(n, "%s", problem)
 		}
 		d.remember(value, match)
 		return escape(value)
 	})
-	if len(d.problems) > before {
-		missing = true // one error for this value is enough
+	if unset == nil && len(d.problems) == before {
+		return text, true
 	}
-	if missing {
-		if d.unresolved == nil {
-			d.unresolved = map[*yaml.Node]bool{}
-		}
-		d.unresolved[n.Node] = true
+	d.unresolved[n.Node] = unset
+	d.file.Unset = append(d.file.Unset, unset...)
+	if n.decisive {
+		d.unsetInRules = append(d.unsetInRules, unset...)
 	}
-	return text, !missing
+	return text, false
 }
 
 // minConcealed keeps conceal from garbling a message over a value such as 1.

@@ -88,7 +88,7 @@ func (d *decoder) include(n node) {
 			return
 		} else if root, ok := d.parse(path, content); ok {
 			d.dir = filepath.Dir(path)
-			d.object(root, fields{"tenants": d.tenants}, "tenants")
+			d.object(root, fields{"tenants": decisive(d.tenants)}, "tenants")
 		}
 	}
 	read := len(d.problems) == before || !d.failed()
@@ -101,7 +101,7 @@ func (d *decoder) include(n node) {
 }
 
 func (d *decoder) included(n node) []string {
-	pattern := d.text(n)
+	pattern := d.required(d.text)(n)
 	if pattern == "" || d.lacks(n) {
 		return nil
 	}

@@ -61,7 +61,7 @@ func (d *decoder) admin(n node) {
 	var who policy.Who
 	found := d.object(n, fields{
 		"listen":      set(&f.AdminListen, d.address),
-		"who":         set(&who, d.who),
+		"who":         decisive(set(&who, d.who)),
 		"drain_delay": set(&f.DrainDelay, d.delay),
 	})
 	if _, chosen := found["drain_delay"]; !chosen && f.AdminListen != "" {
@@ -85,7 +85,7 @@ func (d *decoder) checkAdmins(n node, who policy.Who) {
 	f, before := d.file, d.failed()
 	var err error
 	if f.Admins, err = f.Policy.Grant(who); err != nil && !before {
-		d.errorf(n, "%v", err)
+		d.errorf(n, "%v%s", err, d.unsetHint())
 	}
 	if f.Login == nil {
 		d.errorf(n, "the admin page needs auth.login")
@@ -120,6 +120,13 @@ func (d *decoder) trustedProxy(n node) netip.Prefix {
 }
 
 var rateSyntax = regexp.MustCompile(`^([1-9]\d{0,8}) ?/ ?(s|sec|second|m|min|minute|h|hour)$`)
+
+// sharedRate reads the rate of a route or a tenant. No answer of a test or of
+// explain depends on that rate, so an offline load can do without it.
+func (d *decoder) sharedRate(n node) policy.Rate {
+	n.decisive = false
+	return d.rate(n)
+}
 
 func (d *decoder) rate(n node) policy.Rate {
 	text := d.text(n)

@@ -50,7 +50,7 @@ func (d *decoder) process(n node, found map[string]node, u *upstream.Config) {
 				d.errorf(value, "this goes with command")
 			}
 		}
-		if value, ok := found["idle"]; ok && !u.Held {
+		if value, ok := found["idle"]; ok && !u.Held && !d.lacks(found["sessions"]) {
 			d.errorf(value, "this goes with command or sessions: held")
 		}
 	} else if value, ok := found["sessions"]; ok && !u.Held {
@@ -59,7 +59,7 @@ func (d *decoder) process(n node, found map[string]node, u *upstream.Config) {
 
 	// A process that a tenant's callers share cannot be set up for one of them.
 	read := d.tenantTemplate
-	if u.PerCaller {
+	if u.PerCaller || d.lacks(found["per"]) {
 		read = d.template
 	}
 	if value, ok := found["env"]; ok {

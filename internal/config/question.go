@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -66,7 +65,8 @@ func (f *File) Route(path string) (*policy.RouteConfig, error) {
 	return nil, fmt.Errorf("there is no route %q%s", path, cmp.Or(suggest.Hint(path, paths), fmt.Sprintf("; the routes are %v", paths)))
 }
 
-// Ask decides q by the same functions as a real call.
+// Ask decides q by the same functions as a real call. It fails if the answer
+// may depend on a bound or a pattern that an offline load lacked.
 func (f *File) Ask(q Question) (Answer, error) {
 	route, err := f.Route(q.Route)
 	if err != nil {
@@ -81,7 +81,11 @@ func (f *File) Ask(q Question) (Answer, error) {
 		return a, nil
 	}
 	method, params := q.message()
-	if a.Decision = f.Policy.Route(route.Path).Decide(a.Caller, method, params); a.Allowed {
+	if err := f.checkGaps(route, q); err != nil {
+		return Answer{}, err
+	}
+	a.Decision = f.Policy.Route(route.Path).Decide(a.Caller, method, params)
+	if a.Allowed {
 		if a.Params != nil {
 			params = a.Params
 		}
@@ -123,7 +127,7 @@ func (d *decoder) caller(n node, q *Question) {
 func (f *File) ReadCaller(text string, q *Question) error {
 	scratch := *f
 	scratch.IssuerURLs, scratch.Unset = maps.Clone(f.IssuerURLs), slices.Clone(f.Unset)
-	d := &decoder{file: &scratch, hash: sha256.New(), budget: maxNodes, options: Options{}.withDefaults()}
+	d := newDecoder(&scratch, Options{})
 	if root, ok := d.parse("--as", []byte(text)); ok {
 		d.caller(root, q)
 	}

@@ -54,13 +54,13 @@ func (d *decoder) root(root node) {
 		"admin":           afterAuth(d.admin),
 		"limits":          d.limits,
 		"auth":            d.auth,
-		"roles":           afterAuth(d.roles),
-		"blocked":         afterAuth(set(&f.Rules.Blocked, d.who)),
-		"tenants":         afterAuth(d.tenants),
+		"roles":           afterAuth(decisive(d.roles)),
+		"blocked":         afterAuth(decisive(set(&f.Rules.Blocked, d.who))),
+		"tenants":         afterAuth(decisive(d.tenants)),
 		"include":         afterAuth(d.include),
-		"tests":           afterAuth(d.tests),
+		"tests":           afterAuth(decisive(d.tests)),
 		"upstreams":       afterAuth(d.upstreams),
-		"routes":          afterAuth(set(&f.Rules.Routes, each(d, d.route))),
+		"routes":          afterAuth(decisive(set(&f.Rules.Routes, each(d, d.route)))),
 	}, "version", "auth", "upstreams", "routes")
 	for _, read := range deferred {
 		read()
@@ -126,24 +126,10 @@ func (d *decoder) limits(n node) {
 	})
 }
 
-// compile runs the checks that look at the file as a whole.
+// compile runs the checks that look at the file as a whole, and then the tests.
 func (d *decoder) compile() {
 	d.checkNames()
-	// A value that could not be read leaves a hole, which the policy would
-	// report again, less clearly.
-	holes := map[policy.Source]bool{}
-	for _, p := range d.problems {
-		holes[policy.Source{File: p.Source.File, Line: p.Source.Line}] = !p.Warning
-	}
-	failed := d.failed()
-	var problems []policy.Problem
-	d.file.Policy, problems = policy.Compile(d.file.Rules)
-	for _, p := range problems {
-		followsFromHole := holes[policy.Source{File: p.Source.File, Line: p.Source.Line}] || (failed && strings.HasPrefix(p.Message, "this "))
-		if !followsFromHole && (d.file.Unset == nil || !strings.Contains(p.Message, "${")) {
-			d.problems = append(d.problems, p)
-		}
-	}
+	d.compilePolicy()
 	for _, check := range d.later {
 		check()
 	}
@@ -151,6 +137,43 @@ func (d *decoder) compile() {
 		for _, run := range d.tested {
 			run()
 		}
+	}
+}
+
+// compilePolicy compiles the rules and takes over the policy's problems.
+//
+// A value that could not be read leaves a hole in the rules, which the policy
+// would report again, less clearly. So a problem is left out if its line or its
+// mapping already has an error. Nothing else is left out: a policy with an error
+// has no routes, and the load must fail with it.
+func (d *decoder) compilePolicy() {
+	line := func(s policy.Source) policy.Source { return policy.Source{File: s.File, Line: s.Line} }
+	badLines := map[policy.Source]bool{}
+	for _, p := range d.problems {
+		if !p.Warning {
+			badLines[line(p.Source)] = true
+		}
+	}
+	// Confine entries are checked against the allow entries of their route, so
+	// a hole in an allow entry affects them too.
+	for _, route := range d.file.Rules.Routes {
+		if slices.ContainsFunc(route.Allow, func(r policy.RuleConfig) bool { return d.damaged[r.Source] || badLines[line(r.Source)] }) {
+			for _, confine := range route.Confine {
+				d.damaged[confine.Source] = true
+			}
+		}
+	}
+	var problems []policy.Problem
+	d.file.Policy, problems = policy.Compile(d.file.Rules)
+	hint := d.unsetHint()
+	for _, p := range problems {
+		if badLines[line(p.Source)] || d.damaged[p.Source] {
+			continue
+		}
+		if !p.Warning {
+			p.Message += hint
+		}
+		d.problems = append(d.problems, p)
 	}
 }
 

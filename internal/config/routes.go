@@ -32,7 +32,7 @@ func (d *decoder) route(n node) policy.RouteConfig {
 			}
 		},
 		"scopes":     set(&r.Scopes, each(d, d.scope)),
-		"rate_limit": set(&r.RateLimit, d.rate),
+		"rate_limit": set(&r.RateLimit, d.sharedRate),
 		"allow":      set(&r.Allow, eachOrNone(d, d.allow)),
 		"deny":       set(&r.Deny, eachOrNone(d, d.deny)),
 		"confine":    set(&r.Confine, eachOrNone(d, d.confine)),
@@ -75,10 +75,10 @@ func (d *decoder) deny(n node) policy.RuleConfig { return d.rule(n, true) }
 
 func (d *decoder) rule(n node, restricts bool) (r policy.RuleConfig) {
 	known := d.entryFields(n, &r.Entry, restricts)
-	known["tools"] = set(&r.Tools, each(d, d.token))
-	known["prompts"] = set(&r.Prompts, each(d, d.word))
+	known["tools"] = set(&r.Tools, each(d, d.required(d.token)))
+	known["prompts"] = set(&r.Prompts, each(d, d.required(d.word)))
 	known["resources"] = set(&r.Resources, each(d, d.resourcePattern))
-	known["methods"] = set(&r.Methods, each(d, d.token))
+	known["methods"] = set(&r.Methods, each(d, d.required(d.token)))
 	d.object(n, known)
 	return r
 }
@@ -92,9 +92,9 @@ func (d *decoder) resourcePattern(n node) string {
 
 func (d *decoder) confine(n node) (c policy.ConfineConfig) {
 	known := d.entryFields(n, &c.Entry, true)
-	known["tools"] = set(&c.Tools, each(d, d.token))
-	known["except_tools"] = set(&c.ExceptTools, each(d, d.token))
-	known["prompts"] = set(&c.Prompts, each(d, d.word))
+	known["tools"] = set(&c.Tools, each(d, d.required(d.token)))
+	known["except_tools"] = set(&c.ExceptTools, each(d, d.required(d.token)))
+	known["prompts"] = set(&c.Prompts, each(d, d.required(d.word)))
 	known["redact"] = set(&c.Redact, each(d, d.word))
 	known["rate_limit"] = set(&c.RateLimit, d.rate)
 	known["other_arguments"] = func(n node) { c.ForbidOthers = d.choice("forbid")(n) != "" }
@@ -105,9 +105,11 @@ func (d *decoder) confine(n node) (c policy.ConfineConfig) {
 
 func (d *decoder) argument(n node) policy.ArgumentConfig {
 	a := policy.ArgumentConfig{Source: n.name().source(), Path: n.key.Value}
+	// anyValue replaces a rule that cannot be read, so that the policy does not call the rule empty.
+	anyValue := policy.ArgumentConfig{Source: a.Source, Path: a.Path, Optional: true}
 	if (n.Kind == yaml.ScalarNode && !n.null()) || n.Kind == yaml.SequenceNode {
 		d.errorf(n, "expected a rule such as {pin: VALUE} or {one_of: LIST}")
-		return policy.ArgumentConfig{Source: a.Source, Path: a.Path, Optional: true}
+		return anyValue
 	}
 	before := len(d.problems)
 	found := d.object(n, fields{
@@ -123,18 +125,30 @@ func (d *decoder) argument(n node) policy.ArgumentConfig {
 		},
 		"match":    set(&a.Match, d.template),
 		"within":   set(&a.Within, d.template),
-		"min":      set(&a.Min, d.number),
-		"max":      set(&a.Max, d.number),
+		"min":      set(&a.Min, d.bound),
+		"max":      set(&a.Max, d.bound),
 		"optional": set(&a.Optional, d.boolean),
 	})
 	if d.lacks(found["within"]) && strings.HasPrefix(a.Within, "$") {
 		a.Within = "/" + a.Within // what the variable will hold is not known here
 	}
-	// A bound that an offline load lacks cannot be held against the rest of the rule.
-	if len(d.problems) > before || d.lacks(found["min"]) || d.lacks(found["max"]) {
-		return policy.ArgumentConfig{Source: a.Source, Path: a.Path, Optional: true}
+	if len(d.problems) > before {
+		return anyValue
+	}
+	if unset := d.unsetIn(found["min"], found["max"], found["match"]); unset != nil {
+		d.file.gaps = append(d.file.gaps, gap{a.Source, unset})
+		if a.Pin == nil && a.OneOf == nil && a.Match+a.Within == "" && a.Min+a.Max == "" && !a.Forbid {
+			return anyValue // the missing bounds were the whole rule
+		}
 	}
 	return a
+}
+
+// bound reads min or max. If an offline load lacks the value, the bound is left
+// out, and the caller records a gap.
+func (d *decoder) bound(n node) json.Number {
+	n.decisive = false
+	return d.number(n)
 }
 
 // argumentValue refuses the words that YAML once took for booleans: pinned as

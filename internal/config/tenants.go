@@ -52,7 +52,7 @@ func (d *decoder) tenants(n node) {
 				"members":    set(&t.Members, d.who),
 				"issuers":    set(&t.Issuers, each(d, d.issuerName)),
 				"vars":       func(n node) { t.Vars = d.vars(n, t.ID) },
-				"rate_limit": set(&t.RateLimit, d.rate),
+				"rate_limit": set(&t.RateLimit, d.sharedRate),
 				"disabled":   func(n node) { t.Disabled = new(d.boolean(n)) },
 			})
 		}

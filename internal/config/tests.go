@@ -31,11 +31,11 @@ func (d *decoder) test(n node) *test {
 	found := d.object(n, fields{
 		"name":      set(&t.name, d.text),
 		"as":        func(n node) { d.caller(n, &t.Question) },
-		"route":     set(&t.Route, d.text),
-		"tool":      set(&t.Tool, d.text),
-		"prompt":    set(&t.Prompt, d.text),
+		"route":     set(&t.Route, d.required(d.text)),
+		"tool":      set(&t.Tool, d.required(d.text)),
+		"prompt":    set(&t.Prompt, d.required(d.text)),
 		"resource":  set(&t.Resource, d.text),
-		"method":    set(&t.Method, d.text),
+		"method":    set(&t.Method, d.required(d.text)),
 		"arguments": set(&t.Arguments, d.jsonObject(d.text)),
 		"expect":    set(&t.expect, d.choice("allow", "deny")),
 		"reason":    set(&t.reason, d.token),
@@ -67,7 +67,7 @@ func (d *decoder) run(n node, t *test) {
 	if err != nil {
 		d.errorf(n, "test %q: %v", t.name, err)
 	} else if failure := t.failure(a); failure != "" {
-		d.errorf(n, "test %q fails: %s", t.name, d.conceal(failure))
+		d.errorf(n, "test %q fails: %s%s", t.name, d.conceal(failure), d.unsetHint())
 	} else if (a.Reason == policy.ReasonNoTenant || a.Reason == policy.ReasonTenantRequired) && t.reason == "" && t.Tool+t.Prompt+t.Resource+t.Method != "" {
 		d.warnf(n, "test %q passes only because its caller is in no tenant, or has not chosen one; if that is meant, add reason: %s", t.name, a.Reason)
 	}

@@ -100,19 +100,6 @@ func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 	return u, runnable
 }
 
-// lacks reports whether n, or an item of it, could not be expanded.
-func (d *decoder) lacks(n node) bool {
-	if n.Node == nil {
-		return false
-	}
-	for _, item := range d.list(n) {
-		if d.unresolved[item.Node] {
-			return true
-		}
-	}
-	return false
-}
-
 func (d *decoder) assertion(n node) *upstream.AssertionConfig {
 	a := &upstream.AssertionConfig{}
 	if n.Tag == "!!bool" {
@@ -120,7 +107,11 @@ func (d *decoder) assertion(n node) *upstream.AssertionConfig {
 		return a
 	}
 	d.object(n, fields{
-		"header":   set(&a.Header, d.token),
+		"header": func(n node) {
+			if header := d.token(n); !d.lacks(n) {
+				a.Header = header
+			}
+		},
 		"audience": set(&a.Audience, d.text),
 		"claims":   set(&a.Claims, d.jsonObject(d.template)),
 		"extra": set(&a.Extra, each(d, func(n node) (extra upstream.ExtraClaims) {

@@ -1,12 +1,13 @@
 package audit
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"time"
+
+	"mcp-gateway/internal/stall"
 )
 
 func openFile(path string) (*os.File, error) {
@@ -69,26 +70,21 @@ func (l *Log) Reopen() error {
 	if l.reopens.Add(1) > 1 {
 		return errPutOff
 	}
-	waiting, stop := context.WithTimeout(context.Background(), reopenTimeout)
-	defer stop()
-	ended := make(chan error)
-	go func() {
-		var err error
+	var err error
+	stalled := stall.Run(reopenTimeout, nil, func() {
+		// Calls that arrive meanwhile are served by one more round.
 		for asked := l.reopens.Load(); asked > 0; asked = l.reopens.Add(-asked) {
 			err = l.replaceFile()
 		}
-		select {
-		case ended <- err:
-		case <-waiting.Done():
-			l.logger.Warn("the reopening of the audit file that was put off has ended", "error", err)
-		}
-	}()
-	select {
-	case err := <-ended:
+	})
+	if stalled == nil {
 		return err
-	case <-waiting.Done():
-		return errPutOff
 	}
+	go func() {
+		<-stalled
+		l.logger.Warn("the reopening of the audit file that was put off has ended", "error", err)
+	}()
+	return errPutOff
 }
 
 func (l *Log) replaceFile() error {

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"mcp-gateway/internal/stall"
 )
 
 const (
@@ -129,7 +131,10 @@ func (l *Log) writeLines(lines []byte) (written int, err error) {
 			piece = piece[:1+max(bytes.LastIndexByte(piece[:pipePiece], '\n'), bytes.IndexByte(piece, '\n'))]
 		}
 		var n int
-		n, err = l.watchedWrite(piece)
+		if stalled := stall.Run(stallTimeout, nil, func() { n, err = l.out.Write(piece) }); stalled != nil {
+			l.noteOutcome(errStalled)
+			<-stalled
+		}
 		written += n
 		l.unwritten.Add(-int64(bytes.Count(piece[:n], []byte("\n"))))
 		select {
@@ -138,20 +143,6 @@ func (l *Log) writeLines(lines []byte) (written int, err error) {
 		}
 	}
 	return written, err
-}
-
-// watchedWrite marks the log as failing if the write hangs.
-func (l *Log) watchedWrite(piece []byte) (int, error) {
-	marked := make(chan struct{})
-	stall := time.AfterFunc(stallTimeout, func() {
-		defer close(marked)
-		l.noteOutcome(errStalled)
-	})
-	n, err := l.out.Write(piece)
-	if !stall.Stop() {
-		<-marked // or the mark could come after the caller has cleared it
-	}
-	return n, err
 }
 
 // settle puts back the lines that were not written to their end.
@@ -182,17 +173,11 @@ func (l *Log) Close() error {
 	l.mu.Lock()
 	l.closed = true
 	l.mu.Unlock()
-	finished := make(chan error, 1)
-	go func() { finished <- l.finish() }()
-	for {
-		select {
-		case err := <-finished:
-			return err
-		case <-l.progress:
-		case <-time.After(stallTimeout):
-			return l.lost(errStalled)
-		}
+	var err error
+	if stall.Run(stallTimeout, l.progress, func() { err = l.finish() }) != nil {
+		return l.lost(errStalled)
 	}
+	return err
 }
 
 func (l *Log) lost(cause error) error {

@@ -1,4 +1,9 @@
 // Package process runs a child and its descendants as one unit.
+//
+// [Start] runs a [Spec] in a new process group and returns a [Process], which
+// holds the child's pipes. The whole group ends when the child exits, when
+// [Process.Stop] or [Process.Kill] is called, and on Linux also when the
+// gateway dies. A descendant that leaves the group, as by setsid, is out of reach.
 package process
 
 import (
@@ -34,7 +39,7 @@ func Start(spec Spec) (*Process, error) {
 	command := exec.Command(spec.Command[0], spec.Command[1:]...) //nolint:gosec // running it is the job
 	command.Env, command.Dir, command.SysProcAttr = spec.Env, spec.Dir, isolate()
 
-	// With pipes of our own, Wait does not wait for a grandchild that holds one.
+	// With the pipes of os/exec, Wait would also wait for a grandchild that holds one open.
 	childIn, stdin, errIn := os.Pipe()
 	stdout, childOut, errOut := os.Pipe()
 	stderr, childErr, errErr := os.Pipe()
@@ -54,17 +59,22 @@ func Start(spec Spec) (*Process, error) {
 	return p, nil
 }
 
+// run starts the child, sends the outcome to started, and cleans up after the child exits.
 func (p *Process) run(started chan<- error) {
-	// Linux sends the parent-death signal when the thread that started the child ends.
+	// Linux sends the parent-death signal when the thread that started the child
+	// ends, so this goroutine keeps its thread for as long as the child lives.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	err := p.command.Start()
-	if started <- err; err != nil {
+	release, err := startTethered(p.command)
+	started <- err
+	if err != nil {
 		return
 	}
-	_ = p.command.Wait() // Stop tells how it ended
+	_ = p.command.Wait() // Stop reports how the child ended
 	p.signal(syscall.SIGKILL)
-	// What is left in the pipes can still be read, but nothing that escaped the group can keep them open.
+	release()
+	// A descendant that left the group may hold the pipes open. The deadline
+	// gives readers the time to drain them, and then ends the reads.
 	deadline := time.Now().Add(stopGrace)
 	_, _ = p.Stdout.SetReadDeadline(deadline), p.Stderr.SetReadDeadline(deadline)
 	close(p.exited)
@@ -100,7 +110,7 @@ func (p *Process) Stop() (status string) {
 	return p.command.ProcessState.String()
 }
 
-// Kill ends the group at once, for a child that does not deserve Stop's patience.
+// Kill sends SIGKILL to the group at once. Stop must still be called.
 func (p *Process) Kill() {
 	select {
 	case <-p.exited:

@@ -191,6 +191,10 @@ func TestAProblemIsLeftOutForItsPlaceAndNotForItsWording(t *testing.T) {
 		_, err := loadOffline(minimal + "    allow: {tools: \"$${A}\"}\nsecret: ${SECRET}\n")
 		wantErrors(t, err, "10:12 can never match")
 	})
+	t.Run("a value of the wrong shape is one error", func(t *testing.T) {
+		_, err := loadOffline(minimal + "    allow: search\n    confine: {tools: search, redact: password}\n")
+		wantErrors(t, err, "10:12 expected a mapping")
+	})
 	t.Run("a misspelt key is one error", func(t *testing.T) {
 		_, err := loadOffline(minimal + `    allow:
       - name: read

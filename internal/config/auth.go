@@ -19,10 +19,10 @@ const MinToken = 16
 func (d *decoder) auth(n node) {
 	auth := &d.file.Auth
 	before := len(d.problems)
-	owners := map[[sha256.Size]byte]int{}
+	lineByHash := map[[sha256.Size]byte]int{}
 	found := d.object(n, fields{
 		"login":  func(node) {}, // read below, once the issuers are known
-		"tokens": set(&auth.Tokens, eachOrNone(d, func(n node) authn.StaticToken { return d.staticToken(n, owners) })),
+		"tokens": set(&auth.Tokens, eachOrNone(d, func(n node) authn.StaticToken { return d.staticToken(n, lineByHash) })),
 		"issuers": func(n node) {
 			for _, item := range d.list(n) {
 				d.issuer(item, len(d.list(n)) > 1)
@@ -37,7 +37,7 @@ func (d *decoder) auth(n node) {
 	}
 }
 
-func (d *decoder) staticToken(n node, owners map[[sha256.Size]byte]int) (t authn.StaticToken) {
+func (d *decoder) staticToken(n node, lineByHash map[[sha256.Size]byte]int) (t authn.StaticToken) {
 	found := d.object(n, fields{
 		"subject": set(&t.Subject, d.text),
 		"tenant":  decisive(set(&t.Tenants, each(d, d.oneTenant))),
@@ -51,11 +51,11 @@ func (d *decoder) staticToken(n node, owners map[[sha256.Size]byte]int) (t authn
 	_, hashed := found["sha256"]
 	if _, inClear := found["token"]; hashed == inClear && len(found) > 0 {
 		d.errorf(n, "a token needs either sha256 or token")
-	} else if line, taken := owners[t.SHA256]; taken && t.SHA256 != [sha256.Size]byte{} {
+	} else if line, taken := lineByHash[t.SHA256]; taken && t.SHA256 != [sha256.Size]byte{} {
 		d.errorf(n, "this is the same token as on line %d", line)
 	}
-	owners[t.SHA256] = n.Line
-	d.later = append(d.later, func() { d.checkToken(n, t) })
+	lineByHash[t.SHA256] = n.Line
+	d.finalChecks = append(d.finalChecks, func() { d.checkToken(n, t) })
 	return t
 }
 
@@ -88,7 +88,8 @@ func (d *decoder) digest(n node) [sha256.Size]byte {
 		if text != "" {
 			d.errorf(n, "expected 64 hex digits, as `mcp-gateway token` prints them")
 		}
-		return sha256.Sum256([]byte(n.source().String())) // unique, in a file that will not be served
+		// The file will not be served. A unique stand-in avoids a false report of a repeated token.
+		return sha256.Sum256([]byte(n.source().String()))
 	}
 	return [sha256.Size]byte(sum)
 }
@@ -111,7 +112,7 @@ func (d *decoder) scope(n node) string {
 
 func (d *decoder) issuer(n node, several bool) {
 	var issuer authn.Issuer
-	var vouches policy.IssuerConfig
+	var limits policy.IssuerConfig
 	var name string
 	var hidden bool
 	found := d.object(n, fields{
@@ -122,8 +123,8 @@ func (d *decoder) issuer(n node, several bool) {
 		"jwks_file":     set(&issuer.JWKSFile, d.path),
 		"ca_file":       set(&issuer.CAFile, d.path),
 		"claims":        set(&issuer.Claims, d.claimNames),
-		"tenants":       decisive(set(&vouches.Tenants, each(d, d.tenantName))),
-		"roles":         decisive(set(&vouches.Roles, eachOrNone(d, d.word))),
+		"tenants":       decisive(set(&limits.Tenants, each(d, d.tenantName))),
+		"roles":         decisive(set(&limits.Roles, eachOrNone(d, d.word))),
 		"trust_email":   set(&issuer.TrustEmail, d.boolean),
 		"id_tokens":     set(&issuer.IDTokens, d.boolean),
 		"introspection": set(&issuer.Introspection, d.introspection),
@@ -137,7 +138,7 @@ func (d *decoder) issuer(n node, several bool) {
 	} else if issuer.JWKSURL == "" && issuer.JWKSFile == "" {
 		d.providerURL(found["url"])
 	}
-	if several && vouches.Tenants == nil {
+	if several && limits.Tenants == nil {
 		d.errorf(n, `with several issuers, each must list the tenants that it may vouch for ("*" is all)`)
 	}
 	for _, key := range []string{issuer.URL, cmp.Or(name, issuer.URL)} {
@@ -147,8 +148,8 @@ func (d *decoder) issuer(n node, several bool) {
 	}
 	d.file.IssuerURLs[issuer.URL], d.file.IssuerURLs[cmp.Or(name, issuer.URL)] = issuer.URL, issuer.URL
 	d.checkIssuer(n, found, issuer)
-	vouches.URL, d.file.Declared[issuer.URL] = issuer.URL, n.source()
-	d.file.Auth.Issuers, d.file.Rules.Issuers = append(d.file.Auth.Issuers, issuer), append(d.file.Rules.Issuers, vouches)
+	limits.URL, d.file.Declared[issuer.URL] = issuer.URL, n.source()
+	d.file.Auth.Issuers, d.file.Rules.Issuers = append(d.file.Auth.Issuers, issuer), append(d.file.Rules.Issuers, limits)
 	if !hidden && strings.HasPrefix(issuer.URL, "http") {
 		d.file.Advertised = append(d.file.Advertised, issuer.URL)
 	}

@@ -1,5 +1,17 @@
-// Package config reads the policy file: strict YAML in, the plain Config of
-// each package out, and every mistake reported with its place.
+// Package config reads and checks the policy file.
+//
+// [Load] turns strict YAML into a [File], which holds the compiled policy and
+// the plain Config of each other package. If the file has mistakes, Load returns
+// all of them as [Errors], each with its line and column. [Options] can make the
+// load offline, so that it does without secrets that are not there.
+//
+// [File.Ask] puts a [Question] to the policy and returns an [Answer]. The file's
+// own tests and the explain command both use it. [Quick] writes the file that
+// stands for a gateway started with flags alone.
+//
+// Inside, a decoder works in three steps. It walks the YAML nodes, with one
+// method for each kind of value. It then compiles the policy and runs the checks
+// that need the whole file. If nothing has failed, it runs the tests.
 package config
 
 import (
@@ -44,9 +56,9 @@ type File struct {
 
 	Auth  authn.Config
 	Login *Login // nil without auth.login
-	// Advertised is the issuers that resource metadata names.
+	// Advertised lists the issuers that the protected resource metadata names.
 	Advertised []string
-	// IssuerURLs resolves what a who may call an issuer.
+	// IssuerURLs maps the name and the URL of each issuer to its URL.
 	IssuerURLs map[string]string
 
 	Rules     policy.Config
@@ -55,7 +67,7 @@ type File struct {
 
 	// Tests counts the tests, which have all passed.
 	Tests int
-	// Declared is where each issuer stands, by URL.
+	// Declared maps the URL of each issuer to its place in the file.
 	Declared map[string]policy.Source
 
 	Warnings []policy.Problem
@@ -69,7 +81,8 @@ type File struct {
 type Options struct {
 	// Content, if not nil, is read in place of the file.
 	Content []byte
-	// Offline does without the variables and files that are not there.
+	// Offline tolerates variables and files that are not there, and lists them
+	// in File.Unset. Such a File is for inspection, and must not be served.
 	Offline bool
 	// LookupEnv defaults to os.LookupEnv.
 	LookupEnv func(string) (string, bool)
@@ -93,13 +106,14 @@ func (o Options) withDefaults() Options {
 	return o
 }
 
-// Relative returns path as from the file's folder, if it lies there.
+// Relative returns path relative to the policy file's folder. A path outside
+// that folder is returned unchanged.
 func (f *File) Relative(path string) string {
 	dir, _ := filepath.Abs(filepath.Dir(f.Path))
 	return strings.TrimPrefix(path, dir+string(filepath.Separator))
 }
 
-// Errors is all that is wrong with a file, in the order of its lines.
+// Errors lists the mistakes in a file, in the order of their lines.
 type Errors []policy.Problem
 
 // maxReported keeps a file that is wrong on every line from filling the screen.
@@ -116,7 +130,7 @@ func (e Errors) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-// Load reads and checks the file at path. What is wrong inside it comes as Errors.
+// Load reads and checks the file at path. If the content has mistakes, the error is of type Errors.
 func Load(path string, options Options) (*File, error) {
 	options = options.withDefaults()
 	content := options.Content

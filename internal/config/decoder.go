@@ -23,7 +23,7 @@ type decoder struct {
 	file     *File
 	dir      string
 	hash     hash.Hash
-	budget   int
+	budget   int // how many more YAML nodes may be read
 	problems []policy.Problem
 
 	// damaged holds the places of the mappings in which a key or a value has an error.
@@ -34,13 +34,13 @@ type decoder struct {
 	unresolved map[*yaml.Node][]string
 	// unsetInRules lists the unset references that stand in decisive nodes.
 	unsetInRules []string
-	// brought maps what ${…} brought in, which may be secret, to how the file spells it.
-	brought map[string]string
-	names   names
-	// later holds the checks that need the compiled policy.
-	later []func()
-	// tested holds the file's tests, which run only if all else is right.
-	tested []func()
+	// spellings maps each expanded value, which may be secret, to its ${…} in the file.
+	spellings map[string]string
+	names     names
+	// finalChecks holds the checks that need the whole file or the compiled policy.
+	finalChecks []func()
+	// testRuns holds the file's tests, which run only if the file has no error.
+	testRuns []func()
 }
 
 func newDecoder(f *File, options Options) *decoder {
@@ -62,6 +62,7 @@ type node struct {
 	decisive bool
 }
 
+// resolved follows aliases to the node that they stand for.
 func (n node) resolved() node {
 	for n.Kind == yaml.AliasNode {
 		n.Node = n.Alias
@@ -86,6 +87,7 @@ func (n node) name() node { return node{Node: n.key, file: n.file, owner: n.owne
 
 func (n node) null() bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
 
+// plain reports whether n is a scalar without quotes.
 func (n node) plain() bool { return n.Kind == yaml.ScalarNode && n.Style == 0 }
 
 // errorf reports an error at a node. If the node's value could not be expanded,
@@ -114,8 +116,8 @@ func (d *decoder) warnf(at node, format string, args ...any) {
 	d.problems = append(d.problems, policy.Problem{Source: at.source(), Message: fmt.Sprintf(format, args...), Warning: true})
 }
 
-// is reports whether n has the kind, and says what is wrong if not.
-func (d *decoder) is(n node, kind yaml.Kind) bool {
+// expectKind reports whether n is of the given kind, and records an error if it is not.
+func (d *decoder) expectKind(n node, kind yaml.Kind) bool {
 	switch {
 	case n.null():
 		d.errorf(n, "this has no value; give it one, or remove the key")
@@ -140,6 +142,7 @@ func (d *decoder) is(n node, kind yaml.Kind) bool {
 	return false
 }
 
+// looksLikePlaceholder reports whether n is an unquoted {word}, which YAML reads as a mapping.
 func looksLikePlaceholder(n node) bool {
 	return n.Kind == yaml.MappingNode && n.Style == yaml.FlowStyle && len(n.Content) == 2 &&
 		n.Content[1].Tag == "!!null" && n.Content[1].Value == ""
@@ -147,7 +150,7 @@ func looksLikePlaceholder(n node) bool {
 
 // pairs returns the values of a mapping, with merge keys applied.
 func (d *decoder) pairs(n node) []node {
-	if !d.is(n, yaml.MappingNode) {
+	if !d.expectKind(n, yaml.MappingNode) {
 		return nil
 	}
 	pairs := make([]node, 0, len(n.Content)/2)
@@ -160,7 +163,7 @@ func (d *decoder) pairs(n node) []node {
 		case key.Kind != yaml.ScalarNode:
 			d.errorf(key, "a key must be plain text; a value that starts with { or [ must be in quotes")
 		case n.Style == yaml.FlowStyle && value.null() && key.plain() && strings.Contains(key.Value, ":"):
-			// Not quoted back: the value, which may be a secret, has become part of the key.
+			// The message does not quote the key, because the value has become part of it and may be a secret.
 			d.errorf(key, "a colon after a key needs a space after it")
 		case repeated:
 			d.errorf(key, "the key %q is repeated; it is also on line %d", key.Value, line)
@@ -168,7 +171,7 @@ func (d *decoder) pairs(n node) []node {
 			for _, source := range d.list(value) {
 				merged = append(merged, d.pairs(source)...)
 			}
-		case d.visible(key):
+		case d.checkCharacters(key):
 			pairs = append(pairs, value)
 		}
 		seen[key.Value] = key.Line
@@ -181,8 +184,9 @@ func (d *decoder) pairs(n node) []node {
 	return pairs
 }
 
-// filled is pairs for a mapping that would open a door if it were empty.
-func (d *decoder) filled(n node) []node {
+// nonEmptyPairs is like pairs, but refuses an empty mapping. It is for places
+// where an empty mapping would allow more than its author meant.
+func (d *decoder) nonEmptyPairs(n node) []node {
 	before := len(d.problems)
 	pairs := d.pairs(n)
 	if len(pairs) == 0 && len(d.problems) == before {
@@ -240,25 +244,25 @@ func (d *decoder) list(n node) []node {
 	return items
 }
 
-// items is list for a list that must not be empty.
-func (d *decoder) items(n node) []node {
+// nonEmptyList is like list, but refuses an empty list.
+func (d *decoder) nonEmptyList(n node) []node {
 	if n.Kind == yaml.SequenceNode && len(n.Content) == 0 {
 		d.errorf(n, "this list is empty; fill it, or remove the key")
 	}
 	return d.list(n)
 }
 
-// set returns the reader that stores what read makes of a node.
+// set returns a reader for fields that calls read and stores the result in *into.
 func set[T any](into *T, read func(node) T) func(node) {
 	return func(n node) { *into = read(n) }
 }
 
-// each returns the reader of a list that is not empty.
+// each returns a reader that applies read to each item of a list. The list must not be empty.
 func each[T any](d *decoder, read func(node) T) func(node) []T {
-	return func(n node) []T { return mapNodes(d.items(n), read) }
+	return func(n node) []T { return mapNodes(d.nonEmptyList(n), read) }
 }
 
-// eachOrNone is each for a list that may be [].
+// eachOrNone is like each, but accepts an empty list.
 func eachOrNone[T any](d *decoder, read func(node) T) func(node) []T {
 	return func(n node) []T { return mapNodes(d.list(n), read) }
 }

@@ -17,9 +17,10 @@ var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
-// withoutMark undoes what editors and PowerShell do to a text file. A file with
-// no byte order mark stays as it is, since a secret may be random bytes.
-func withoutMark(content []byte) []byte {
+// decodeBOM converts content that starts with a byte order mark, as editors and
+// PowerShell write it, to plain UTF-8. Other content stays as it is, since a
+// secret may be random bytes.
+func decodeBOM(content []byte) []byte {
 	for _, mark := range []string{"\ufeff", "\xff\xfe", "\xfe\xff"} {
 		if strings.HasPrefix(string(content), mark) {
 			return toUTF8(content)
@@ -30,6 +31,7 @@ func withoutMark(content []byte) []byte {
 
 // expand replaces ${VAR} and ${file:PATH}. It runs after parsing and only
 // once, so what it brings in can never become YAML or another expansion.
+// escape is applied to each value. ok is false if a reference is unset or malformed.
 func (d *decoder) expand(n node, escape func(string) string) (text string, ok bool) {
 	if !strings.Contains(n.Value, "${") {
 		return n.Value, true
@@ -48,7 +50,8 @@ func (d *decoder) expand(n node, escape func(string) string) (text string, ok bo
 			return ""
 		case isFile:
 			content, err := d.read(d.absolute(path), maxSecretFile)
-			if value = strings.TrimRight(string(withoutMark(content)), "\r\n"); err != nil {
+			value = strings.TrimRight(string(decodeBOM(content)), "\r\n")
+			if err != nil {
 				problem = err.Error()
 			} else if value == "" {
 				problem = "the file " + path + " is empty"
@@ -77,24 +80,26 @@ func (d *decoder) expand(n node, escape func(string) string) (text string, ok bo
 	return text, false
 }
 
-// minConcealed keeps conceal from garbling a message over a value such as 1.
+// minConcealed is the shortest value that conceal hides. Replacing a value such
+// as 1 would garble the message.
 const minConcealed = 6
 
 func (d *decoder) remember(value, spelling string) {
-	if d.brought == nil {
-		d.brought = map[string]string{}
+	if d.spellings == nil {
+		d.spellings = map[string]string{}
 	}
 	if len(value) >= minConcealed {
 		quoted := rawjson.Quote(value)
-		d.brought[value], d.brought[string(quoted[1:len(quoted)-1])] = spelling, spelling
+		d.spellings[value], d.spellings[string(quoted[1:len(quoted)-1])] = spelling, spelling
 	}
 }
 
-// conceal puts ${…} back into a message that quotes values, since it goes to the log.
+// conceal replaces the expanded values in message with their ${…}. The message
+// goes to the log, and the values may be secrets.
 func (d *decoder) conceal(message string) string {
 	var pairs []string
-	for _, value := range slices.SortedFunc(maps.Keys(d.brought), func(a, b string) int { return len(b) - len(a) }) {
-		pairs = append(pairs, value, d.brought[value])
+	for _, value := range slices.SortedFunc(maps.Keys(d.spellings), func(a, b string) int { return len(b) - len(a) }) {
+		pairs = append(pairs, value, d.spellings[value])
 	}
 	return strings.NewReplacer(pairs...).Replace(message)
 }

@@ -20,7 +20,8 @@ const (
 
 // Glob returns the files that an include pattern names. A wildcard passes over
 // the files and folders that editors and Kubernetes keep for themselves. A folder
-// that cannot be read is an error: without its tenants, "*" would speak for them.
+// that cannot be read is an error, because the tenants declared in it would
+// otherwise fall under the "*" entry.
 func Glob(pattern string) ([]string, error) {
 	matches, err := glob(filepath.Clean(pattern))
 	return slices.DeleteFunc(matches, isFolder), err
@@ -69,11 +70,12 @@ var globSyntax = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 func (d *decoder) include(n node) {
 	before := len(d.problems)
 	var paths []string
-	for _, item := range d.items(n) {
+	for _, item := range d.nonEmptyList(n) {
 		paths = append(paths, d.included(item)...)
 	}
 	slices.Sort(paths)
-	if paths = slices.Compact(paths); len(paths) > maxIncludes {
+	paths = slices.Compact(paths)
+	if len(paths) > maxIncludes {
 		d.errorf(n, "this names %d files, and the limit is %d", len(paths), maxIncludes)
 		return
 	}
@@ -81,7 +83,8 @@ func (d *decoder) include(n node) {
 	defer func() { d.dir = dir }()
 	for _, path := range paths {
 		content, err := d.read(path, maxFileSize)
-		if room -= len(content); err != nil {
+		room -= len(content)
+		if err != nil {
 			d.errorf(n, "%v", err)
 		} else if room < 0 {
 			d.errorf(n, "the included files are larger than %d MiB together", maxIncludedSize>>20)
@@ -91,15 +94,16 @@ func (d *decoder) include(n node) {
 			d.object(root, fields{"tenants": decisive(d.tenants)}, "tenants")
 		}
 	}
-	read := len(d.problems) == before || !d.failed()
-	d.later = append(d.later, d.checkOneDefault, func() {
+	allRead := len(d.problems) == before || !d.failed()
+	d.finalChecks = append(d.finalChecks, d.checkOneDefault, func() {
 		// With no tenants at all, everybody would be let into the tenant default.
-		if len(d.file.Rules.Tenants) == 0 && read {
+		if len(d.file.Rules.Tenants) == 0 && allRead {
 			d.errorf(n, "this brings in no tenant, and the file declares none")
 		}
 	})
 }
 
+// included returns the files that one include pattern names, except the policy file itself.
 func (d *decoder) included(n node) []string {
 	pattern := d.required(d.text)(n)
 	if pattern == "" || d.lacks(n) {
@@ -126,7 +130,7 @@ func (d *decoder) included(n node) []string {
 	})
 }
 
-// checkOneDefault does for "*" what the policy does for every other id.
+// checkOneDefault reports a "*" tenant that is declared more than once.
 func (d *decoder) checkOneDefault() {
 	var first *policy.Source
 	for _, t := range d.file.Rules.Tenants {

@@ -13,11 +13,11 @@ import (
 // MaxSessionLife is the longest that a session or a grant can be set to last.
 const MaxSessionLife = 366 * 24 * time.Hour
 
-// Login is auth.login.
+// Login holds the settings under auth.login.
 type Login struct {
 	Issuer                 authn.Issuer
 	ClientID, ClientSecret string
-	// Scopes is nil for the usual ones that the provider supports.
+	// Scopes is nil to ask for the usual scopes that the provider supports.
 	Scopes          []string
 	AuthorizeParams map[string]string
 
@@ -32,7 +32,8 @@ type Login struct {
 // A Lifetime says when a session ends: after Idle without use, and after Max in any case.
 type Lifetime struct{ Idle, Max time.Duration }
 
-var ownParams = []string{
+// reservedParams are the parameters of an authorization request that authorize_params cannot set.
+var reservedParams = []string{
 	"client_id", "code_challenge", "code_challenge_method", "nonce", "redirect_uri", "request", "request_uri",
 	"response_mode", "response_type", "scope", "state",
 }
@@ -48,7 +49,8 @@ func (d *decoder) login(n node) {
 		"authorize_params": func(n node) {
 			l.AuthorizeParams = map[string]string{}
 			for _, value := range d.pairs(n) {
-				if l.AuthorizeParams[value.key.Value] = d.text(value); slices.Contains(ownParams, value.key.Value) {
+				l.AuthorizeParams[value.key.Value] = d.text(value)
+				if slices.Contains(reservedParams, value.key.Value) {
 					d.errorf(value, "the gateway sets this parameter itself")
 				}
 			}
@@ -66,7 +68,7 @@ func (d *decoder) login(n node) {
 		l.Scopes = slices.Insert(l.Scopes, 0, "openid")
 	}
 	d.file.Login = l
-	d.later = append(d.later, func() { d.checkLogin(n, found) })
+	d.finalChecks = append(d.finalChecks, func() { d.checkLogin(n, found) })
 }
 
 func (d *decoder) loginIssuer(n node) authn.Issuer {
@@ -135,7 +137,7 @@ func (d *decoder) store(n node) string {
 	if _, err := store.OpenShared(text); text != "" && err != nil {
 		d.errorf(n, "%v", err)
 	}
-	d.later = append(d.later, func() {
+	d.finalChecks = append(d.finalChecks, func() {
 		if d.file.Secrets == nil {
 			d.errorf(n.name(), "a shared store needs secret, the same on every replica")
 		}

@@ -9,7 +9,8 @@ import (
 	"mcp-gateway/policy"
 )
 
-// names holds what the file declares and what it refers to, in any order.
+// names collects the declarations and uses of names. They are compared at the
+// end, so a use may come before its declaration.
 type names struct {
 	tenants, upstreams, vars namespace
 	// callerVars are the vars that differ between the callers of some tenant.
@@ -44,7 +45,7 @@ func (d *decoder) tenantName(n node) string { return d.refer(n, &d.names.tenants
 
 func (d *decoder) upstreamName(n node) string { return d.refer(n, &d.names.upstreams, d.token(n)) }
 
-// issuerName resolves a name or URL. Issuers are read before all that names them.
+// issuerName resolves a name or URL. The auth section is read before the sections that name issuers.
 func (d *decoder) issuerName(n node) string {
 	name := d.word(n)
 	url, ok := d.file.IssuerURLs[name]
@@ -71,10 +72,13 @@ func (d *decoder) checkNames() {
 	d.checkUses(&d.names.vars, "no tenant has the var %q%s", nil)
 }
 
+// caseVariant reports whether id has capitals and its lower-case form is a declared tenant.
 func (d *decoder) caseVariant(id string) bool {
 	return id != strings.ToLower(id) && d.names.tenants.declared[strings.ToLower(id)]
 }
 
+// checkUses reports each use of a name that is not declared. implied, if not
+// nil, accepts names that need no declaration.
 func (d *decoder) checkUses(s *namespace, format string, implied func(string) bool) {
 	var known []string
 	for _, u := range s.uses {

@@ -24,7 +24,7 @@ func (d *decoder) command(n node) []string {
 	return command
 }
 
-// orEmpty lets a value be "", as an argument or a variable may.
+// orEmpty calls read unless n is "", which is valid for an argument or an environment variable.
 func (d *decoder) orEmpty(n node, read func(node) string) string {
 	if n.Kind == yaml.ScalarNode && n.Value == "" && !n.null() {
 		return ""
@@ -39,7 +39,8 @@ func (d *decoder) absoluteTemplate(source string) string {
 	return filepath.Join(template.Escape(d.absolute(".")), source)
 }
 
-// process reads the keys that depend on whether an upstream is a process, and whose.
+// process checks that the keys of an upstream fit its kind, url or command. It
+// then reads env and dir, whose allowed placeholders depend on per.
 func (d *decoder) process(n node, found map[string]node, u *upstream.Config) {
 	_, hasURL := found["url"]
 	if _, hasCommand := found["command"]; hasURL == hasCommand && len(found) == len(n.Content)/2 && n.Kind == yaml.MappingNode {
@@ -76,7 +77,7 @@ func (d *decoder) process(n node, found map[string]node, u *upstream.Config) {
 			u.Dir = d.absoluteTemplate(read(value))
 		}
 		if !strings.Contains(value.Value, "{") {
-			d.later = append(d.later, func() {
+			d.finalChecks = append(d.finalChecks, func() {
 				if d.severalTenants() {
 					d.warnf(value, "dir is the same for every tenant; if the server keeps their data there, build it from {tenant}")
 				}

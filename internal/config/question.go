@@ -14,9 +14,9 @@ import (
 	"mcp-gateway/policy"
 )
 
-// A Question is a call that nobody makes: that of a test, or of explain.
+// A Question is a hypothetical call, from a test or from the explain command.
 type Question struct {
-	// As is the caller. Without scopes it has those that the route needs.
+	// As is the caller. If its Scopes are nil, it gets those that the route needs.
 	As *authn.Identity
 	// Chooses is the tenant that the caller picks, if any.
 	Chooses string
@@ -29,7 +29,7 @@ type Question struct {
 // An Answer is the policy's decision on a Question.
 type Answer struct {
 	policy.Decision
-	// Caller is nil if no tenant takes the caller in.
+	// Caller is nil if the caller could not be placed in a tenant.
 	Caller *policy.Caller
 	// Sends is the arguments that go upstream.
 	Sends json.RawMessage
@@ -46,13 +46,15 @@ func (q *Question) message() (method string, params []byte) {
 	default:
 		return q.Method, nil
 	}
-	if params = rawjson.Set(nil, "name", rawjson.Quote(q.Tool+q.Prompt)); q.Arguments != nil {
+	params = rawjson.Set(nil, "name", rawjson.Quote(q.Tool+q.Prompt))
+	if q.Arguments != nil {
 		params = rawjson.Set(params, "arguments", q.Arguments)
 	}
 	return method, params
 }
 
-// Route returns the route at path, or an error that lists those that there are.
+// Route returns the route at path, or an error that suggests other paths. An
+// empty path means the only route.
 func (f *File) Route(path string) (*policy.RouteConfig, error) {
 	var paths []string
 	for i := range f.Rules.Routes {
@@ -94,7 +96,8 @@ func (f *File) Ask(q Question) (Answer, error) {
 	return a, nil
 }
 
-// Somebody is a caller of whom nothing is said: of the only issuer if there is one, else static.
+// Somebody returns a default caller with no tenant, roles or claims. Its issuer
+// is the file's issuer if there is exactly one, and otherwise that of static tokens.
 func (f *File) Somebody() *authn.Identity {
 	id := &authn.Identity{Issuer: authn.StaticIssuer, Subject: "somebody", Claims: []byte("{}")}
 	if len(f.Auth.Issuers) == 1 {

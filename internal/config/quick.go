@@ -11,10 +11,11 @@ import (
 	"mcp-gateway/upstream"
 )
 
-// Quick is the gateway without a file: one server at /mcp, open to one token.
+// Quick describes a gateway that runs without a policy file: one server at /mcp, open to one token.
 type Quick struct {
 	Listen, Token string
-	// It has either a URL or a Command, which runs in Dir with Env and its HOME under StateDir.
+	// Either URL or Command is set. Headers go with URL. Command runs in Dir
+	// with Env, and has its HOME under StateDir.
 	Headers       []upstream.Header
 	URL           string
 	Command       []string
@@ -60,5 +61,5 @@ func (q Quick) upstream() string {
 	return fmt.Sprintf("{command: [%s], dir: %s, env: {%s}}", strings.Join(command, ", "), literal(q.Dir), strings.Join(env, ", "))
 }
 
-// Quote returns the YAML that loads as text. YAML reads Go's escapes.
+// Quote returns a YAML scalar that loads as exactly text. Go's escapes are valid in YAML.
 func Quote(text string) string { return strconv.Quote(strings.ReplaceAll(text, "${", "$${")) }

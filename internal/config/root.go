@@ -130,11 +130,11 @@ func (d *decoder) limits(n node) {
 func (d *decoder) compile() {
 	d.checkNames()
 	d.compilePolicy()
-	for _, check := range d.later {
+	for _, check := range d.finalChecks {
 		check()
 	}
 	if !d.failed() {
-		for _, run := range d.tested {
+		for _, run := range d.testRuns {
 			run()
 		}
 	}

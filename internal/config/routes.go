@@ -27,7 +27,7 @@ func (d *decoder) route(n node) policy.RouteConfig {
 		"tenants":  set(&r.Tenants, each(d, d.tenantName)),
 		"dedicated": func(n node) {
 			r.Dedicated = map[string]string{}
-			for _, upstream := range d.filled(n) {
+			for _, upstream := range d.nonEmptyPairs(n) {
 				r.Dedicated[d.oneTenant(upstream.name().asText())] = d.upstreamName(upstream)
 			}
 		},
@@ -40,7 +40,8 @@ func (d *decoder) route(n node) policy.RouteConfig {
 	return r
 }
 
-// asText makes a key that is spelled null readable as a name.
+// asText returns a copy of n that is tagged as a string, so that a key spelled
+// null can be read as a name.
 func (n node) asText() node {
 	text := *n.Node
 	text.Tag = "!!str"
@@ -60,6 +61,8 @@ func (d *decoder) routePath(n node) string {
 	return p
 }
 
+// entryFields returns the keys that allow, deny and confine entries share. Only
+// an entry that restricts has unless and enforce.
 func (d *decoder) entryFields(n node, e *policy.Entry, restricts bool) fields {
 	e.Source = n.source()
 	known := fields{"name": set(&e.Name, d.text), "who": set(&e.Who, d.who)}
@@ -98,7 +101,7 @@ func (d *decoder) confine(n node) (c policy.ConfineConfig) {
 	known["redact"] = set(&c.Redact, each(d, d.word))
 	known["rate_limit"] = set(&c.RateLimit, d.rate)
 	known["other_arguments"] = func(n node) { c.ForbidOthers = d.choice("forbid")(n) != "" }
-	known["arguments"] = func(n node) { c.Arguments = mapNodes(d.filled(n), d.argument) }
+	known["arguments"] = func(n node) { c.Arguments = mapNodes(d.nonEmptyPairs(n), d.argument) }
 	d.object(n, known)
 	return c
 }
@@ -130,7 +133,7 @@ func (d *decoder) argument(n node) policy.ArgumentConfig {
 		"optional": set(&a.Optional, d.boolean),
 	})
 	if d.lacks(found["within"]) && strings.HasPrefix(a.Within, "$") {
-		a.Within = "/" + a.Within // what the variable will hold is not known here
+		a.Within = "/" + a.Within // assume that the unset variable holds an absolute path
 	}
 	if len(d.problems) > before {
 		return anyValue
@@ -151,8 +154,9 @@ func (d *decoder) bound(n node) json.Number {
 	return d.number(n)
 }
 
-// argumentValue refuses the words that YAML once took for booleans: pinned as
-// the string "no", one would count as true on many servers.
+// argumentValue reads a value of pin or one_of. It refuses the unquoted words
+// that YAML 1.1 took for booleans, because many servers would take the string
+// "no" for true.
 func (d *decoder) argumentValue(n node) json.RawMessage {
 	if n.plain() && slices.Contains([]string{"yes", "no", "on", "off"}, strings.ToLower(n.Value)) {
 		d.errorf(n, `%[1]s could be a boolean or a word; write true, false or "%[1]s"`, n.Value)

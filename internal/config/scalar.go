@@ -18,9 +18,9 @@ import (
 	"mcp-gateway/internal/template"
 )
 
-// visible refuses the characters that word processors and chat programs slip
-// into text, where they look like others and make a name that matches nothing.
-func (d *decoder) visible(n node) bool {
+// checkCharacters refuses the lookalike and invisible characters that word
+// processors and chat programs slip into text. A name with one would match nothing.
+func (d *decoder) checkCharacters(n node) bool {
 	for i, r := range n.Value {
 		switch {
 		case r < unicode.MaxASCII:
@@ -46,7 +46,7 @@ func (d *decoder) text(n node) string {
 }
 
 func (d *decoder) expanded(n node, escape func(string) string) string {
-	if !d.is(n, yaml.ScalarNode) || !d.visible(n) {
+	if !d.expectKind(n, yaml.ScalarNode) || !d.checkCharacters(n) {
 		return ""
 	}
 	text, ok := d.expand(n, escape)
@@ -82,11 +82,11 @@ func (d *decoder) token(n node) string {
 	return text
 }
 
-// template reads a string with placeholders. What ${…} brings in stays literal.
+// template reads a string with placeholders. Braces in the value of a ${…} are not placeholders.
 func (d *decoder) template(n node) string {
 	source := d.expanded(n, template.Escape)
-	// Placeholders are checked also beside a variable that is not set. Errors
-	// are muted on that node, but not on a copy.
+	// errorf ignores a node that has an unset variable, but its placeholders
+	// must still be checked. Errors on a copy of the node are not ignored.
 	n = n.asText()
 	t, err := template.Parse(source)
 	if err != nil {
@@ -114,7 +114,7 @@ func (d *decoder) boolean(n node) bool {
 
 func (d *decoder) negated(n node) bool { return !d.boolean(n) }
 
-// choice returns the reader of a keyword.
+// choice returns a reader that accepts one of the given keywords.
 func (d *decoder) choice(choices ...string) func(node) string {
 	return func(n node) string {
 		text := d.text(n)
@@ -236,8 +236,8 @@ func (d *decoder) url(n node) string {
 	return text
 }
 
-// json returns the reader of any value, whose strings are read by text. A bare
-// scalar is a number only if it is spelled as JSON spells one.
+// json returns a reader that converts any YAML value to JSON, and uses text for
+// the strings in it. An unquoted scalar is a number only if it is spelled as JSON spells one.
 func (d *decoder) json(text func(node) string) func(node) json.RawMessage {
 	var read func(node) json.RawMessage
 	read = func(n node) json.RawMessage {
@@ -267,10 +267,10 @@ func (d *decoder) json(text func(node) string) func(node) json.RawMessage {
 	return read
 }
 
-// jsonObject is json for a mapping.
+// jsonObject is like json, but accepts only a mapping.
 func (d *decoder) jsonObject(text func(node) string) func(node) json.RawMessage {
 	return func(n node) json.RawMessage {
-		if !d.is(n, yaml.MappingNode) {
+		if !d.expectKind(n, yaml.MappingNode) {
 			return []byte("{}")
 		}
 		return d.json(text)(n)

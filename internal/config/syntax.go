@@ -51,7 +51,8 @@ func (d *decoder) parse(path string, content []byte) (root node, ok bool) {
 		d.problems = append(d.problems, policy.Problem{Source: policy.Source{File: path, Line: line, Column: column}, Message: message})
 		return node{}, false
 	}
-	// The parser knows only the directive of 1.1, and the decoder reads scalars itself.
+	// The parser refuses a %YAML 1.2 directive. Passing it off as 1.1 is safe,
+	// since the decoder interprets scalars itself.
 	content = versionDirective.ReplaceAll(toUTF8(content), []byte("%YAML 1.1"))
 	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content)), "\n")
 	for i, line := range lines {
@@ -81,7 +82,8 @@ func (d *decoder) parse(path string, content []byte) (root node, ok bool) {
 	return node{Node: document.Content[0], file: path}.resolved(), true
 }
 
-// charge walks n as the decoder will, and returns the node at which a limit is passed.
+// charge counts n and all below it against the budget, with aliases expanded. It
+// returns the node at which the budget or maxDepth is exceeded, or nil.
 func (d *decoder) charge(n *yaml.Node, depth int) *yaml.Node {
 	if d.budget -= 1 + len(n.Value)/bytesPerNode; d.budget < 0 || depth > maxDepth {
 		return n
@@ -155,7 +157,7 @@ var syntaxHints = []struct {
 // maxHintTrials bounds how often a file is parsed again to test a hint.
 const maxHintTrials = 3
 
-// failsAlike reports whether lines alone already give err.
+// failsAlike reports whether parsing only these lines gives the same error as err.
 func failsAlike(lines []string, err error) bool {
 	again := yaml.Unmarshal([]byte(strings.Join(lines, "\n")+"\n"), new(yaml.Node))
 	return again != nil && again.Error() == err.Error()
@@ -191,7 +193,8 @@ func explainSyntax(err error, lines []string) (line, column int, message string)
 		}
 		for _, h := range syntaxHints {
 			if m := h.pattern.FindStringSubmatchIndex(bare); m != nil {
-				if trials++; failsAlike(lines[:i], err) {
+				trials++
+				if failsAlike(lines[:i], err) {
 					break // the cause is above this line
 				}
 				return i + 1, utf8.RuneCountInString(lines[i][:max(m[2], m[len(m)-2])]) + 1, h.hint

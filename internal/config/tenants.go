@@ -28,7 +28,7 @@ func (d *decoder) selector(n node) policy.Selector {
 		"scopes":   set(&s.Scopes, each(d, d.scope)),
 		"claims": func(n node) {
 			s.Claims = map[string][]string{}
-			for _, values := range d.filled(n) {
+			for _, values := range d.nonEmptyPairs(n) {
 				s.Claims[values.key.Value] = each(d, d.word)(values)
 			}
 		},
@@ -44,7 +44,7 @@ func (d *decoder) roles(n node) {
 }
 
 func (d *decoder) tenants(n node) {
-	for _, entry := range d.filled(n) {
+	for _, entry := range d.nonEmptyPairs(n) {
 		t := policy.TenantConfig{Source: entry.name().source(), ID: entry.key.Value}
 		d.names.tenants.declare(t.ID)
 		if !entry.null() {
@@ -60,8 +60,8 @@ func (d *decoder) tenants(n node) {
 	}
 }
 
-// tenantsOwn reports whether a placeholder is the same for all callers of a tenant, vars aside.
-func tenantsOwn(name string) bool { return name == "tenant" || name == "tenant_label" }
+// dependsOnlyOnTenant reports whether a built-in placeholder has the same value for all callers of a tenant.
+func dependsOnlyOnTenant(name string) bool { return name == "tenant" || name == "tenant_label" }
 
 func (d *decoder) vars(n node, tenant string) map[string]json.RawMessage {
 	vars := map[string]json.RawMessage{}
@@ -76,7 +76,7 @@ func (d *decoder) vars(n node, tenant string) map[string]json.RawMessage {
 		if err != nil {
 			continue // the policy reports it
 		}
-		if slices.ContainsFunc(parsed.Placeholders(), func(name string) bool { return !tenantsOwn(name) }) {
+		if slices.ContainsFunc(parsed.Placeholders(), func(name string) bool { return !dependsOnlyOnTenant(name) }) {
 			if d.names.callerVars == nil {
 				d.names.callerVars = map[string]bool{}
 			}
@@ -93,9 +93,9 @@ func (d *decoder) vars(n node, tenant string) map[string]json.RawMessage {
 func (d *decoder) tenantTemplate(n node) string {
 	source := d.template(n)
 	t, _ := template.Parse(source)
-	d.later = append(d.later, func() {
+	d.finalChecks = append(d.finalChecks, func() {
 		for _, name := range t.Placeholders() {
-			if variable, isVar := strings.CutPrefix(name, "vars."); !tenantsOwn(name) && (!isVar || d.names.callerVars[variable]) {
+			if variable, isVar := strings.CutPrefix(name, "vars."); !dependsOnlyOnTenant(name) && (!isVar || d.names.callerVars[variable]) {
 				d.errorf(n, "{%s} depends on the caller; only {tenant}, {tenant_label} and vars built from those can stand here (in dir and env, any can with per: caller)", name)
 			}
 		}

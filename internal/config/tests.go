@@ -22,7 +22,7 @@ func (d *decoder) tests(n node) {
 	for _, item := range d.list(n) {
 		t := d.test(item)
 		d.file.Tests++
-		d.tested = append(d.tested, func() { d.run(item, t) })
+		d.testRuns = append(d.testRuns, func() { d.run(item, t) })
 	}
 }
 
@@ -73,6 +73,7 @@ func (d *decoder) run(n node, t *test) {
 	}
 }
 
+// failure says how a differs from what t expects, or returns "".
 func (t *test) failure(a Answer) string {
 	got := "allow"
 	if !a.Allowed {
@@ -92,16 +93,17 @@ func (t *test) failure(a Answer) string {
 	case t.upstream != "" && t.upstream != a.Upstream:
 		return fmt.Sprintf("expected the upstream %s, got %s", t.upstream, a.Upstream)
 	}
-	return missing(t.sends, a.Sends, nil)
+	return firstMismatch(t.sends, a.Sends, nil)
 }
 
-// missing says where got lacks what want has. A null in want stands for an absent argument.
-func missing(want, got []byte, path []string) string {
+// firstMismatch describes the first member of want that got lacks or has with
+// another value, or returns "". A null in want stands for an absent argument.
+func firstMismatch(want, got []byte, path []string) string {
 	for key, value := range rawjson.Members(want) {
 		here, sent := append(slices.Clip(path), string(key)), rawjson.At(got, string(key))
 		switch {
 		case rawjson.KindOf(value) == rawjson.Object && rawjson.KindOf(sent) == rawjson.Object:
-			if problem := missing(value, sent, here); problem != "" {
+			if problem := firstMismatch(value, sent, here); problem != "" {
 				return problem
 			}
 		case sent == nil && !rawjson.Unset(value):

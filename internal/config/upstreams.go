@@ -16,21 +16,22 @@ var upstreamName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
 func (d *decoder) upstreams(n node) {
 	var entries []node
-	for _, entry := range d.filled(n) {
+	for _, entry := range d.nonEmptyPairs(n) {
 		before := len(d.problems)
 		u, runnable := d.upstream(entry)
 		d.names.upstreams.declare(u.Name)
 		d.file.Upstreams = append(d.file.Upstreams, u)
 		if len(d.problems) == before {
-			d.later = append(d.later, func() { d.checkUpstream(entry.name(), runnable) })
+			d.finalChecks = append(d.finalChecks, func() { d.checkUpstream(entry.name(), runnable) })
 		}
 		entries = append(entries, entry)
 	}
-	d.later = append(d.later, func() { d.checkUse(entries) })
+	d.finalChecks = append(d.finalChecks, func() { d.checkUpstreamUse(entries) })
 }
 
-// checkUse warns of upstreams that are not as separate as they look.
-func (d *decoder) checkUse(entries []node) {
+// checkUpstreamUse warns of an upstream that no route uses, and of a dedicated
+// upstream that has the URL of a shared one.
+func (d *decoder) checkUpstreamUse(entries []node) {
 	shared, dedicated := map[string]bool{}, map[string]bool{}
 	for _, route := range d.file.Rules.Routes {
 		shared[route.Upstream] = true
@@ -58,7 +59,8 @@ func (d *decoder) checkUse(entries []node) {
 	}
 }
 
-// upstream also returns a copy that stands in for what an offline load lacks.
+// upstream reads one upstream. runnable is a copy for checkUpstream, with
+// stand-ins for the values that an offline load lacks.
 func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 	u.Name = n.key.Value
 	if !upstreamName.MatchString(u.Name) {
@@ -122,7 +124,7 @@ func (d *decoder) assertion(n node) *upstream.AssertionConfig {
 	return a
 }
 
-// trialKey signs nothing: it only lets an assertion be compiled.
+// trialKey is a throwaway key that lets checkUpstream compile an assertion. It signs nothing.
 var trialKey = sync.OnceValue(seal.Secrets{seal.NewSecret()}.SigningKeys)
 
 // checkUpstream compiles an upstream as the gateway will, to learn what it would refuse.

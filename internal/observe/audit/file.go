@@ -18,31 +18,32 @@ func openFile(path string) (*os.File, error) {
 	return file, nil
 }
 
-// A mendingFile ends the half line that a full disk or a crash left in it, before it takes more.
-type mendingFile struct {
+// An appendFile is an audit file that may end in half a line, after a full disk
+// or a crash. Its first write ends that line, so that the next record is readable.
+type appendFile struct {
 	*os.File
-	torn bool
+	endsMidLine bool
 }
 
-func endLastLine(file *os.File) *mendingFile {
+func newAppendFile(file *os.File) *appendFile {
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-		return &mendingFile{File: file}
+		return &appendFile{File: file}
 	}
 	last := []byte{'\n'}
 	if reader, err := os.Open(file.Name()); err == nil {
 		_, _ = reader.ReadAt(last, info.Size()-1) // a file that cannot be read counts as whole
 		_ = reader.Close()
 	}
-	return &mendingFile{File: file, torn: last[0] != '\n'}
+	return &appendFile{File: file, endsMidLine: last[0] != '\n'}
 }
 
-func (f *mendingFile) Write(lines []byte) (int, error) {
-	if f.torn {
+func (f *appendFile) Write(lines []byte) (int, error) {
+	if f.endsMidLine {
 		if _, err := f.WriteString("\n"); err != nil {
 			return 0, err
 		}
-		f.torn = false
+		f.endsMidLine = false
 	}
 	return f.File.Write(lines)
 }
@@ -56,7 +57,7 @@ func isRegular(out io.Writer) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// reopenTimeout is short, since a reload waits for it.
+// reopenTimeout is how long Reopen waits. It is short, since a reload waits for Reopen.
 const reopenTimeout = time.Second
 
 var errPutOff = errors.New("it is put off until the audit's output responds")
@@ -92,10 +93,10 @@ func (l *Log) replaceFile() error {
 	if err != nil {
 		return err
 	}
-	_ = l.Flush() // what the old file does not take goes to the new one
+	_ = l.Flush() // lines that the old file does not take stay queued for the new one
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	old := l.out.(io.Closer)
-	l.out, l.torn = endLastLine(file), 0
+	l.out, l.partial = newAppendFile(file), 0
 	return old.Close()
 }

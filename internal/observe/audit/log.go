@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// flushDelay is how long a line waits for others to share its write.
+	// flushDelay is how long a line is held, so that several lines go out in one write.
 	flushDelay = 20 * time.Millisecond
+	// retryDelay is the pause after a failed write.
 	retryDelay = time.Second
 	// stallTimeout is how long a write may hang, as on a pipe that nobody reads, before it counts as failing.
 	stallTimeout = 5 * time.Second
@@ -30,23 +31,23 @@ var errStalled = fmt.Errorf("a write has hung for %s", stallTimeout)
 // that are dropped and counted.
 type Log struct {
 	logger    *slog.Logger
-	path      string // empty when out is not ours to reopen
+	path      string // empty unless the Log opened out itself, and may reopen and close it
 	dropped   atomic.Uint64
 	failing   atomic.Bool
-	unwritten atomic.Int64  // lines
-	reopens   atomic.Int64  // those asked for and not yet made
-	progress  chan struct{} // gets a value, if it has room, after each write
+	unwritten atomic.Int64  // how many queued lines out does not have yet
+	reopens   atomic.Int64  // how many calls of Reopen are not served yet
+	progress  chan struct{} // signalled after each write, so that Close waits for a slow reader
 
-	mu      sync.Mutex  // guards pending, taken, timer and closed
-	pending []byte      // whole lines
-	taken   int         // the bytes that a flush is writing
-	timer   *time.Timer // nil unless a flush is due
-	closed  bool
+	mu       sync.Mutex  // guards pending, inFlight, timer and closed
+	pending  []byte      // whole lines that wait for the next flush
+	inFlight int         // how many bytes the current flush is writing
+	timer    *time.Timer // nil unless a flush is due
+	closed   bool
 
-	writing sync.Mutex // guards out, torn and spare; taken before mu
+	writing sync.Mutex // guards out, partial and spare; locked before mu
 	out     io.Writer
-	torn    int // how much of the first pending line out already has
-	spare   []byte
+	partial int    // how many bytes of the first pending line out already has
+	spare   []byte // the buffer of the last flush, kept for reuse
 }
 
 // New returns a Log that writes to out.
@@ -60,7 +61,7 @@ func Open(path string, logger *slog.Logger) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := New(endLastLine(file), logger)
+	l := New(newAppendFile(file), logger)
 	l.path = path
 	return l, nil
 }
@@ -69,7 +70,7 @@ func Open(path string, logger *slog.Logger) (*Log, error) {
 func (l *Log) Write(r *Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.pending)+l.taken >= MaxBacklog || l.closed {
+	if len(l.pending)+l.inFlight >= MaxBacklog || l.closed {
 		l.dropped.Add(1)
 		l.failing.Store(true)
 		return
@@ -79,6 +80,7 @@ func (l *Log) Write(r *Record) {
 	l.schedule(flushDelay)
 }
 
+// schedule arranges a flush after delay, unless one is due. l.mu must be held.
 func (l *Log) schedule(delay time.Duration) {
 	if l.timer == nil && !l.closed {
 		l.timer = time.AfterFunc(delay, func() { _ = l.Flush() })
@@ -91,7 +93,7 @@ func (l *Log) Flush() error {
 	defer l.writing.Unlock()
 	l.mu.Lock()
 	lines := l.pending
-	l.pending, l.spare, l.taken = l.spare[:0], nil, len(lines)
+	l.pending, l.spare, l.inFlight = l.spare[:0], nil, len(lines)
 	if l.timer != nil {
 		l.timer.Stop()
 		l.timer = nil
@@ -101,8 +103,8 @@ func (l *Log) Flush() error {
 		return nil
 	}
 
-	n, err := l.writeLines(lines[l.torn:])
-	l.settle(lines, l.torn+n, err == nil)
+	n, err := l.writeLines(lines[l.partial:])
+	l.finishFlush(lines, l.partial+n, err == nil)
 	l.noteOutcome(err)
 	return err
 }
@@ -117,17 +119,19 @@ func (l *Log) noteOutcome(err error) {
 	}
 }
 
-// pipePiece is the most that Linux writes to a pipe in one go, so that no other
-// writer, such as stderr, can get into the middle.
+// pipePiece is the largest write to a pipe that Linux keeps atomic. No other
+// writer, such as stderr, can get into the middle of a piece of this size.
 const pipePiece = 4096
 
-// writeLines gives anything but a regular file whole lines in small pieces.
-// A slow reader then shows progress, and is not taken for one that has stalled.
+// writeLines writes to a regular file in one call, and to any other output in
+// small pieces of whole lines. A slow reader then shows progress, and is not
+// taken for one that has stalled. A write that hangs marks the log as failing.
 func (l *Log) writeLines(lines []byte) (written int, err error) {
-	whole := isRegular(l.out)
+	regular := isRegular(l.out)
 	for written < len(lines) && err == nil {
 		piece := lines[written:]
-		if !whole && len(piece) > pipePiece {
+		if !regular && len(piece) > pipePiece {
+			// Cut after the last line that fits, or after the first line if none does.
 			piece = piece[:1+max(bytes.LastIndexByte(piece[:pipePiece], '\n'), bytes.IndexByte(piece, '\n'))]
 		}
 		var n int
@@ -145,19 +149,20 @@ func (l *Log) writeLines(lines []byte) (written int, err error) {
 	return written, err
 }
 
-// settle puts back the lines that were not written to their end.
-func (l *Log) settle(lines []byte, written int, whole bool) {
+// finishFlush keeps the buffer for reuse after a successful flush. After a failed
+// one, it queues again each line that was not written to its end, and schedules a retry.
+func (l *Log) finishFlush(lines []byte, written int, succeeded bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.taken, l.torn = 0, 0
-	if whole {
+	l.inFlight, l.partial = 0, 0
+	if succeeded {
 		if cap(lines) <= 1<<20 {
 			l.spare = lines
 		}
 		return
 	}
 	start := bytes.LastIndexByte(lines[:written], '\n') + 1
-	l.pending, l.torn = append(lines[start:], l.pending...), written-start
+	l.pending, l.partial = append(lines[start:], l.pending...), written-start
 	l.schedule(retryDelay)
 }
 

@@ -12,33 +12,33 @@ const maxRecent = 100
 type Recent struct {
 	mu      sync.Mutex
 	records []Record
-	next    int
+	next    int // the index that the next record goes to
 }
 
-// Add keeps a copy of r.
-func (all *Recent) Add(r *Record) {
+// Add keeps a copy of r, with long fields cut. It replaces the oldest record if there is no room.
+func (recent *Recent) Add(r *Record) {
 	own := *r
 	for _, text := range []*string{&own.Subject, &own.Method, &own.Name, &own.Cause} {
 		if len(*text) > MaxText {
 			*text = strings.ToValidUTF8((*text)[:MaxText], "") + "…"
 		}
 	}
-	own.Name = strings.Clone(own.Name) // it may be the short start of a long URI
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if len(all.records) < maxRecent {
-		all.records = append(all.records, own)
+	own.Name = strings.Clone(own.Name) // a substring would keep all of a long URI in memory
+	recent.mu.Lock()
+	defer recent.mu.Unlock()
+	if len(recent.records) < maxRecent {
+		recent.records = append(recent.records, own)
 	} else {
-		all.records[all.next] = own
+		recent.records[recent.next] = own
 	}
-	all.next = (all.next + 1) % maxRecent
+	recent.next = (recent.next + 1) % maxRecent
 }
 
 // List returns the records, the newest first.
-func (all *Recent) List() []Record {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	list := slices.Concat(all.records[all.next:], all.records[:all.next])
+func (recent *Recent) List() []Record {
+	recent.mu.Lock()
+	defer recent.mu.Unlock()
+	list := slices.Concat(recent.records[recent.next:], recent.records[:recent.next])
 	slices.Reverse(list)
 	return list
 }

@@ -1,4 +1,9 @@
-// Package audit writes one JSON line for each decision.
+// Package audit writes one JSON line for each decision of the gateway.
+//
+// A [Record] describes one decision. A [Log] queues records and writes them in
+// the background, to a file ([Open]) or to any writer ([New]), and reports when
+// it is failing or has dropped lines. [Recent] keeps the last records in memory
+// for the admin page.
 package audit
 
 import (
@@ -8,8 +13,8 @@ import (
 	"mcp-gateway/internal/rawjson"
 )
 
-// MaxText is the most bytes of any one field that a line keeps, since callers
-// choose some of them.
+// MaxText is how many bytes of each field a line keeps. Callers choose the text
+// of some fields, and could otherwise make a line of any size.
 const MaxText = 512
 
 // A Record is one decision. It never holds a credential or an argument's value.

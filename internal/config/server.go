@@ -25,7 +25,9 @@ func (d *decoder) tls(n node) {
 	d.checkKeyPair(n, *pair)
 }
 
-// checkKeyPair has bad files watched, so that a reload which met a renewal half done is tried again.
+// checkKeyPair checks that a certificate and its key load. If they do not, it
+// reports the files to Observe. A reload that ran in the middle of a renewal is
+// then tried again when the files change.
 func (d *decoder) checkKeyPair(n node, pair KeyPair) {
 	if pair.CertFile == "" || pair.KeyFile == "" || d.absent(pair.CertFile) || d.absent(pair.KeyFile) {
 		return
@@ -50,7 +52,8 @@ func (d *decoder) upstreamTLS(n node) (t upstream.TLSConfig) {
 	if (t.CertFile == "") != (t.KeyFile == "") {
 		d.errorf(n, "a client certificate needs both cert_file and key_file")
 	}
-	if d.checkKeyPair(n, KeyPair{t.CertFile, t.KeyFile}); t.CAFile != "" {
+	d.checkKeyPair(n, KeyPair{t.CertFile, t.KeyFile})
+	if t.CAFile != "" {
 		d.options.Observe(Input{Path: t.CAFile})
 	}
 	return t
@@ -69,11 +72,11 @@ func (d *decoder) admin(n node) {
 	}
 	if who != nil {
 		f.AdminWho = who
-		d.later = append(d.later, func() { d.checkAdmins(found["who"], who) })
+		d.finalChecks = append(d.finalChecks, func() { d.checkAdmins(found["who"], who) })
 	}
 }
 
-// delay is a duration that may be none.
+// delay reads a duration that may be zero.
 func (d *decoder) delay(n node) time.Duration {
 	if n.Value == "0" || n.Value == "0s" {
 		return 0
@@ -82,9 +85,9 @@ func (d *decoder) delay(n node) time.Duration {
 }
 
 func (d *decoder) checkAdmins(n node, who policy.Who) {
-	f, before := d.file, d.failed()
+	f, alreadyFailed := d.file, d.failed()
 	var err error
-	if f.Admins, err = f.Policy.Grant(who); err != nil && !before {
+	if f.Admins, err = f.Policy.Grant(who); err != nil && !alreadyFailed {
 		d.errorf(n, "%v%s", err, d.unsetHint())
 	}
 	if f.Login == nil {
@@ -108,7 +111,7 @@ func (d *decoder) checkAdmins(n node, who policy.Who) {
 func (d *decoder) trustedProxy(n node) netip.Prefix {
 	text := d.token(n)
 	prefix, err := netip.ParsePrefix(text)
-	if address, notAlone := netip.ParseAddr(text); notAlone == nil {
+	if address, addrErr := netip.ParseAddr(text); addrErr == nil {
 		prefix, err = address.Unmap().Prefix(address.Unmap().BitLen())
 	}
 	if text != "" && err != nil {

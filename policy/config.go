@@ -1,9 +1,3 @@
-// Package policy decides what a caller may do.
-//
-// It is pure: no network, disk or clock. [Compile] turns a [Config] into an
-// immutable [Policy]; [Policy.Settle] places an identity in one tenant;
-// [Route.Decide] judges one message and returns a [Decision], which says why,
-// what to forward, and how to filter the answer.
 package policy
 
 import (

@@ -1,0 +1,239 @@
+# The diagnostics, spawner and graph servers behind one gateway. The demo runs on this file.
+# The pages in docs/servers explain each route.
+#
+# It reads these variables:
+#   LISTEN           where to listen, such as 127.0.0.1:8080
+#   PUBLIC_URL       where clients reach the gateway, such as https://mcp.corp.example
+#   GATEWAY_SECRET   32 bytes or more: openssl rand -hex 32
+#   OIDC_ISSUER      your provider's issuer URL
+#   DIAGNOSTICS_URL  such as http://app.internal:3000/pgbus/mcp
+#   PGBUS_MCP_TOKEN  the token that pgbus asks for
+#   SPAWNER_URL      such as http://spawner.internal:3000/mcp
+#   GRAPH_URL        such as http://graph.internal:3000/mcp
+version: 1
+listen: "${LISTEN}"
+public_url: "${PUBLIC_URL}"
+secret: "${GATEWAY_SECRET}"
+
+auth:
+  issuers:
+    - url: "${OIDC_ISSUER}"
+      audience: mcp-gateway
+      # Where your provider's tokens hold these. Keycloak has realm_access.roles.
+      claims: {tenant: tenant, roles: roles}
+
+# Only these tenants get in.
+tenants:
+  ops: {}
+  acme:
+    vars: {namespace: team-acme, repos: [acme/api, acme/web]}
+  globex:
+    vars: {namespace: team-globex, repos: [globex/core]}
+
+upstreams:
+  diagnostics:
+    url: "${DIAGNOSTICS_URL}"
+    host: localhost # newer mcp gems refuse a Host that is not loopback
+    headers:
+      Authorization: "Bearer ${PGBUS_MCP_TOKEN}"
+
+  spawner:
+    url: "${SPAWNER_URL}"
+    # The spawner verifies this token against the gateway's keys, and shows each
+    # user their own workspaces. With its authentication off it ignores the token.
+    assertion:
+      header: Authorization
+      audience: spawner
+      claims:
+        sub: "{caller_id}" # goes raw into pod names, so it must be a DNS label
+        scope: nogoo9:read nogoo9:write # never empty: that passes every check
+        realm_access: {roles: [viewer, user]}
+      extra:
+        - who: {roles: admin}
+          claims:
+            scope: nogoo9:read nogoo9:write nogoo9:admin
+            realm_access: {roles: [viewer, user, admin]}
+
+  graph:
+    url: "${GRAPH_URL}"
+    host: 127.0.0.1:3000 # it answers 421 unless Host is loopback with a port
+    sessions: held # it insists on sessions; this way clients need none
+    timeout: 15m # a rebuild can be silent for ten minutes
+
+routes:
+  - path: /diagnostics/mcp
+    upstream: diagnostics
+    # One queue holds every tenant's jobs, and no argument selects a tenant.
+    tenants: [ops]
+    allow:
+      # Exact names: later versions add tools that write, under the same prefix.
+      - name: read-diagnostics
+        tools:
+          - pgbus_health
+          - pgbus_queues
+          - pgbus_queue_detail
+          - pgbus_processes
+          - pgbus_jobs
+          - pgbus_job_detail
+          - pgbus_dlq
+          - pgbus_dlq_detail
+          - pgbus_locks
+          - pgbus_throughput
+          - pgbus_stats
+          - pgbus_recurring
+    confine:
+      # Only these four declare include_payloads; the others fail if it is sent.
+      - name: payloads-for-admins
+        tools: [pgbus_jobs, pgbus_job_detail, pgbus_dlq, pgbus_dlq_detail]
+        unless: {roles: admin}
+        arguments:
+          include_payloads: {pin: false}
+        redact: [message, headers, payload, arguments]
+
+  - path: /spawner/mcp
+    upstream: spawner
+    tenants: [acme, globex]
+    # Left out, for admins too: the pod tools and template writes, which can make
+    # a privileged pod, and the tools that take no namespace.
+    allow:
+      - name: see-workspaces
+        tools: [list_workspaces, get_workspace, get_workspace_events, list_templates, get_template]
+        resources: "pod-template://{vars.namespace}/*"
+      - name: run-workspaces
+        who: {roles: [developer, admin]}
+        tools: [spawn_workspace, stop_workspace, upgrade_workspace]
+      - name: upgrade-everyone
+        who: {roles: admin}
+        tools: upgrade_all_workspaces
+    confine:
+      - name: own-namespace
+        tools: "*"
+        arguments:
+          namespace: {pin: "{vars.namespace}"}
+          jwtPayload: {forbid: true} # would override the verified token
+        # An argument that a later version adds stays shut until it is named here.
+        other_arguments: forbid
+      - name: plain-workspace-id
+        tools: [get_workspace, get_workspace_events, stop_workspace, upgrade_workspace]
+        arguments:
+          id: {match: "[A-Za-z0-9._-]{1,63}"} # goes raw into a label selector
+      - name: plain-template-name
+        tools: get_template
+        arguments:
+          name: {match: "[a-z0-9][a-z0-9.-]*"}
+      # Unnamed, and so forbidden: spec, annotations and context, which shape the pod.
+      - name: spawn-from-own-template
+        tools: spawn_workspace
+        arguments:
+          id: {match: "[a-z0-9-]{1,20}"}
+          name: {optional: true}
+          # Carries a namespace of its own; a bare name means the server's default.
+          templateRef: {match: "{vars.namespace}/[a-z0-9][a-z0-9.-]*"}
+          userSub: {forbid: true} # would spawn in another user's name
+
+  - path: /graph/mcp
+    upstream: graph
+    tenants: [acme, globex]
+    allow:
+      - name: read-graph
+        tools: [graph_status, codebase_graph_query]
+      - name: rebuild-graph
+        who: {roles: [developer, admin]}
+        tools: graph_rebuild
+      # It finds nodes in any tenant, and no argument rule can stop that. So it has
+      # a role of its own, for those trusted with all tenants: not a tenant's admin.
+      - name: augment-graph
+        who: {roles: graph-curator}
+        tools: graph_augment
+    confine:
+      - name: own-repositories
+        tools: "*"
+        arguments:
+          tenant_id: {pin: "{tenant}"} # absent or empty, it would mean "local"
+          repo_id: {one_of: "{vars.repos}"} # becomes part of a path
+        # An argument that a later version adds stays shut until it is named here.
+        other_arguments: forbid
+      - name: scoped-queries
+        tools: codebase_graph_query
+        arguments:
+          # Not cypher or gremlin: they see every tenant, and can write.
+          query_type: {one_of: [lexical, referential, semantic, dependency]}
+          query: {optional: true}
+          limit: {min: 1, max: 1000, optional: true}
+      # This checks the text of a path. The server still follows links in a clone.
+      - name: own-clones
+        tools: graph_rebuild
+        arguments:
+          repo_path: {within: "/workspace/{tenant}"}
+          changed_files[]: {within: ".", optional: true}
+      - name: signed-additions
+        tools: graph_augment
+        arguments:
+          agent_id: {pin: "{caller_id}"}
+          additions[].file: {within: ".", optional: true}
+          additions[].line: {optional: true}
+          additions[].source_id: {optional: true}
+          additions[].edge_type: {optional: true}
+          additions[].target_id: {optional: true}
+          additions[].target_name: {optional: true}
+          additions[].confidence: {optional: true}
+          additions[].rationale: {optional: true}
+
+tests:
+  - name: an operator gets no payloads
+    as: {tenant: ops}
+    route: /diagnostics/mcp
+    tool: pgbus_jobs
+    arguments: {}
+    expect: allow
+    sends: {include_payloads: false}
+  - name: an operator cannot ask for them
+    as: {tenant: ops}
+    route: /diagnostics/mcp
+    tool: pgbus_jobs
+    arguments: {include_payloads: true}
+    expect: deny
+  - name: an admin can
+    as: {tenant: ops, roles: admin}
+    route: /diagnostics/mcp
+    tool: pgbus_jobs
+    arguments: {include_payloads: true}
+    expect: allow
+  - name: a workspace starts in the tenant's namespace
+    as: {tenant: acme, roles: developer}
+    route: /spawner/mcp
+    tool: spawn_workspace
+    arguments: {id: w, templateRef: team-acme/node}
+    expect: allow
+    sends: {namespace: team-acme}
+  - name: another tenant's template is out of reach
+    as: {tenant: acme, roles: developer}
+    route: /spawner/mcp
+    tool: spawn_workspace
+    arguments: {id: w, templateRef: team-globex/node}
+    expect: deny
+  - name: nobody brings claims of their own
+    as: {tenant: acme, roles: admin}
+    route: /spawner/mcp
+    tool: list_workspaces
+    arguments: {jwtPayload: {sub: dev-2}}
+    expect: deny
+  - name: a query stays in the tenant
+    as: {tenant: acme}
+    route: /graph/mcp
+    tool: codebase_graph_query
+    arguments: {repo_id: acme/api, query_type: lexical}
+    expect: allow
+    sends: {tenant_id: acme}
+  - name: raw queries are refused
+    as: {tenant: acme, roles: admin}
+    route: /graph/mcp
+    tool: codebase_graph_query
+    arguments: {repo_id: acme/api, query_type: cypher}
+    expect: deny
+  - name: another tenant's clone is out of reach
+    as: {tenant: acme, roles: developer}
+    route: /graph/mcp
+    tool: graph_rebuild
+    arguments: {repo_id: acme/api, repo_path: ../globex}
+    expect: deny

@@ -1,0 +1,83 @@
+# The pgbus diagnostics server: for operators, with job payloads for admins only.
+# docs/servers/diagnostics.md explains it.
+#
+# It reads these variables:
+#   LISTEN           where to listen, such as 127.0.0.1:8080
+#   PUBLIC_URL       where clients reach the gateway, such as https://mcp.corp.example
+#   GATEWAY_SECRET   32 bytes or more: openssl rand -hex 32
+#   OIDC_ISSUER      your provider's issuer URL
+#   DIAGNOSTICS_URL  such as http://app.internal:3000/pgbus/mcp
+#   PGBUS_MCP_TOKEN  the token that pgbus asks for
+version: 1
+listen: "${LISTEN}"
+public_url: "${PUBLIC_URL}"
+secret: "${GATEWAY_SECRET}"
+
+auth:
+  issuers:
+    - url: "${OIDC_ISSUER}"
+      audience: mcp-gateway
+      # Where your provider's tokens hold these. Keycloak has realm_access.roles.
+      claims: {tenant: tenant, roles: roles}
+
+# Only these tenants get in.
+tenants:
+  ops: {}
+
+upstreams:
+  diagnostics:
+    url: "${DIAGNOSTICS_URL}"
+    host: localhost # newer mcp gems refuse a Host that is not loopback
+    headers:
+      Authorization: "Bearer ${PGBUS_MCP_TOKEN}"
+
+routes:
+  - path: /diagnostics/mcp
+    upstream: diagnostics
+    # One queue holds every tenant's jobs, and no argument selects a tenant.
+    tenants: [ops]
+    allow:
+      # Exact names: later versions add tools that write, under the same prefix.
+      - name: read-diagnostics
+        tools:
+          - pgbus_health
+          - pgbus_queues
+          - pgbus_queue_detail
+          - pgbus_processes
+          - pgbus_jobs
+          - pgbus_job_detail
+          - pgbus_dlq
+          - pgbus_dlq_detail
+          - pgbus_locks
+          - pgbus_throughput
+          - pgbus_stats
+          - pgbus_recurring
+    confine:
+      # Only these four declare include_payloads; the others fail if it is sent.
+      - name: payloads-for-admins
+        tools: [pgbus_jobs, pgbus_job_detail, pgbus_dlq, pgbus_dlq_detail]
+        unless: {roles: admin}
+        arguments:
+          include_payloads: {pin: false}
+        redact: [message, headers, payload, arguments]
+
+tests:
+  - name: an operator gets no payloads
+    as: {tenant: ops}
+    route: /diagnostics/mcp
+    tool: pgbus_jobs
+    arguments: {}
+    expect: allow
+    sends: {include_payloads: false}
+  - name: an operator cannot ask for them
+    as: {tenant: ops}
+    route: /diagnostics/mcp
+    tool: pgbus_jobs
+    arguments: {include_payloads: true}
+    expect: deny
+  - name: an admin can
+    as: {tenant: ops, roles: admin}
+    route: /diagnostics/mcp
+    tool: pgbus_jobs
+    arguments: {include_payloads: true}
+    expect: allow

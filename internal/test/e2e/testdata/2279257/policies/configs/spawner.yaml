@@ -1,0 +1,108 @@
+# The nogoo9/no-crd spawner: a namespace for each tenant, and workspaces owned by each user.
+# docs/servers/spawner.md explains it.
+#
+# It reads these variables:
+#   LISTEN           where to listen, such as 127.0.0.1:8080
+#   PUBLIC_URL       where clients reach the gateway, such as https://mcp.corp.example
+#   GATEWAY_SECRET   32 bytes or more: openssl rand -hex 32
+#   OIDC_ISSUER      your provider's issuer URL
+#   SPAWNER_URL      such as http://spawner.internal:3000/mcp
+version: 1
+listen: "${LISTEN}"
+public_url: "${PUBLIC_URL}"
+secret: "${GATEWAY_SECRET}"
+
+auth:
+  issuers:
+    - url: "${OIDC_ISSUER}"
+      audience: mcp-gateway
+      # Where your provider's tokens hold these. Keycloak has realm_access.roles.
+      claims: {tenant: tenant, roles: roles}
+
+# Only these tenants get in.
+tenants:
+  acme:
+    vars: {namespace: team-acme}
+  globex:
+    vars: {namespace: team-globex}
+
+upstreams:
+  spawner:
+    url: "${SPAWNER_URL}"
+    # The spawner verifies this token against the gateway's keys, and shows each
+    # user their own workspaces. With its authentication off it ignores the token.
+    assertion:
+      header: Authorization
+      audience: spawner
+      claims:
+        sub: "{caller_id}" # goes raw into pod names, so it must be a DNS label
+        scope: nogoo9:read nogoo9:write # never empty: that passes every check
+        realm_access: {roles: [viewer, user]}
+      extra:
+        - who: {roles: admin}
+          claims:
+            scope: nogoo9:read nogoo9:write nogoo9:admin
+            realm_access: {roles: [viewer, user, admin]}
+
+routes:
+  - path: /spawner/mcp
+    upstream: spawner
+    tenants: [acme, globex]
+    # Left out, for admins too: the pod tools and template writes, which can make
+    # a privileged pod, and the tools that take no namespace.
+    allow:
+      - name: see-workspaces
+        tools: [list_workspaces, get_workspace, get_workspace_events, list_templates, get_template]
+        resources: "pod-template://{vars.namespace}/*"
+      - name: run-workspaces
+        who: {roles: [developer, admin]}
+        tools: [spawn_workspace, stop_workspace, upgrade_workspace]
+      - name: upgrade-everyone
+        who: {roles: admin}
+        tools: upgrade_all_workspaces
+    confine:
+      - name: own-namespace
+        tools: "*"
+        arguments:
+          namespace: {pin: "{vars.namespace}"}
+          jwtPayload: {forbid: true} # would override the verified token
+        # An argument that a later version adds stays shut until it is named here.
+        other_arguments: forbid
+      - name: plain-workspace-id
+        tools: [get_workspace, get_workspace_events, stop_workspace, upgrade_workspace]
+        arguments:
+          id: {match: "[A-Za-z0-9._-]{1,63}"} # goes raw into a label selector
+      - name: plain-template-name
+        tools: get_template
+        arguments:
+          name: {match: "[a-z0-9][a-z0-9.-]*"}
+      # Unnamed, and so forbidden: spec, annotations and context, which shape the pod.
+      - name: spawn-from-own-template
+        tools: spawn_workspace
+        arguments:
+          id: {match: "[a-z0-9-]{1,20}"}
+          name: {optional: true}
+          # Carries a namespace of its own; a bare name means the server's default.
+          templateRef: {match: "{vars.namespace}/[a-z0-9][a-z0-9.-]*"}
+          userSub: {forbid: true} # would spawn in another user's name
+
+tests:
+  - name: a workspace starts in the tenant's namespace
+    as: {tenant: acme, roles: developer}
+    route: /spawner/mcp
+    tool: spawn_workspace
+    arguments: {id: w, templateRef: team-acme/node}
+    expect: allow
+    sends: {namespace: team-acme}
+  - name: another tenant's template is out of reach
+    as: {tenant: acme, roles: developer}
+    route: /spawner/mcp
+    tool: spawn_workspace
+    arguments: {id: w, templateRef: team-globex/node}
+    expect: deny
+  - name: nobody brings claims of their own
+    as: {tenant: acme, roles: admin}
+    route: /spawner/mcp
+    tool: list_workspaces
+    arguments: {jwtPayload: {sub: dev-2}}
+    expect: deny

@@ -6,6 +6,7 @@ LDFLAGS := -s -w -X mcp-gateway/internal/cli.version=$(VERSION)
 NODE_DIR     := internal/test/interop/node
 NODE_MODULES := $(NODE_DIR)/node_modules/.package-lock.json
 SCRIPTS       = .ci/run $(shell git ls-files '*.sh')
+PYTHON_FILES  = $(shell git ls-files '*.py')
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 SOAKTIME  ?= 10m
@@ -62,6 +63,8 @@ lint: $(NODE_MODULES)
 	go vet -tags interop,soak ./...
 	golangci-lint run --allow-parallel-runners ./...
 	shellcheck $(SCRIPTS)
+	ruff check --no-cache $(PYTHON_FILES)
+	ruff format --no-cache --diff $(PYTHON_FILES)
 	cd $(NODE_DIR) && node_modules/.bin/biome ci --error-on-warnings .
 	go mod tidy -diff
 

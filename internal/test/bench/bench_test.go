@@ -179,3 +179,14 @@ func TestATurnGoesOnWhereTheLastOneEnded(t *testing.T) {
 		}
 	}
 }
+
+func TestABaselineNeedsTheGatewayInTheMainCase(t *testing.T) {
+	for _, args := range [][]string{{"-cases", "streams"}, {"-proxies", "nginx"}} {
+		if _, err := parseFlags(args); err != nil {
+			t.Errorf("%q: %v", args, err)
+		}
+		if _, err := parseFlags(append(args, "-baseline", "older")); err == nil {
+			t.Errorf("%q was accepted with -baseline, and would compare nothing", args)
+		}
+	}
+}

@@ -35,7 +35,7 @@ func (s *stage) checkRefusals(tell bool) error {
 	if s.proxy.checksTool {
 		forbidden["another tool"] = s.body(tenantID(0), "graph_drop")
 	}
-	if s.proxy.name == ours {
+	if isGateway(s.proxy.name) {
 		forbidden["another tenant's repository"] = s.body(tenantID(1), allowedTool)
 	}
 	for _, fault := range slices.Sorted(maps.Keys(forbidden)) {

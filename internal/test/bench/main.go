@@ -85,6 +85,7 @@ func parseFlags(args []string) (o options, err error) {
 	flags.IntVar(&o.rate, "rate", 1000, "requests per second for the latency, and the CPU of a proxy that is not busy; 0 leaves those out")
 	flags.IntVar(&o.streams, "streams", wantedStreams, "how many idle streams to open")
 	flags.StringVar(&o.gateway, "gateway", "bin/mcp-gateway", "the gateway's `binary`")
+	other := flags.String("baseline", "", "also run this `binary`, another build of the gateway, in the main case, and compare the two")
 	flags.StringVar(&o.profiles, "profile", "", "run the gateway inside this program, and write CASE.ROUND.cpu.prof and .heap.prof to this `folder`")
 	flags.StringVar(&o.markdown, "markdown", "", "also write the tables to this `file`")
 	flags.StringVar(&o.chart, "svg", "", "write a chart of the main case to this `file`")
@@ -96,6 +97,9 @@ func parseFlags(args []string) (o options, err error) {
 	}
 	if o.proxies, err = choose(contenders, *proxies); err != nil {
 		return o, fmt.Errorf("-proxies: %w", err)
+	}
+	if *other != "" {
+		o.proxies = append(slices.Clone(o.proxies), baselineAt(*other))
 	}
 	switch {
 	case flags.NArg() > 0:
@@ -110,6 +114,8 @@ func parseFlags(args []string) (o options, err error) {
 		err = errors.New("-streams must be from 1 to 25000")
 	case len(o.trials()) == 0:
 		err = errors.New("nothing to run: only the main case runs on other proxies than the gateway")
+	case *other != "" && !slices.ContainsFunc(o.trials(), func(t trial) bool { return t.key() == key{mainCase, ours} }):
+		err = errors.New("-baseline needs the main case and the gateway")
 	case o.chart != "" && o.cases[0].name != mainCase:
 		err = errors.New("-svg needs the main case")
 	default:

@@ -12,10 +12,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"text/template"
 )
 
-const ours = "gateway"
+// The names of the gateway under test, and of the build that -baseline compares it with.
+const ours, baseline = "gateway", "baseline"
 
 // A contender is a proxy under test.
 type contender struct {
@@ -62,12 +64,29 @@ var contenders = []contender{
 	},
 }
 
+// baselineAt returns the contender that runs binary just as the gateway under test is run.
+func baselineAt(binary string) contender {
+	c := contenders[slices.IndexFunc(contenders, func(c contender) bool { return c.name == ours })]
+	c.name, c.title, c.program = baseline, baseline, binary
+	return c
+}
+
+// isGateway reports whether the contender with this name is a build of mcp-gateway.
+func isGateway(name string) bool { return name == ours || name == baseline }
+
 func (c contender) String() string { return c.name }
 
 // find returns the program's path. Debian keeps servers off a user's PATH.
 func (c contender) find(gateway string) (string, error) {
 	program := cmp.Or(c.program, c.name)
 	places := []string{program, "/usr/sbin/" + program}
+	if c.name == baseline {
+		path, err := exec.LookPath(program)
+		if err != nil {
+			return "", fmt.Errorf("-baseline: %w", err)
+		}
+		return path, nil
+	}
 	if c.name == ours {
 		places = []string{gateway}
 	}

@@ -140,7 +140,7 @@ func (b *bench) runHeat(ctx context.Context, trials []trial, round int) (h heat,
 		return nil, err
 	}
 	return h, h.each(func(s *stage) error {
-		if s.proxy.name != ours {
+		if !isGateway(s.proxy.name) {
 			return nil
 		}
 		return s.checkRecords(s.result.answered)

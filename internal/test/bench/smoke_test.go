@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -54,6 +55,15 @@ func TestTheBenchmarkRuns(t *testing.T) {
 		}
 		if err := xml.Unmarshal([]byte(read(t, "chart.svg")), &chart); err != nil || len(chart.Shapes) != 1+len(contenders) {
 			t.Errorf("want a background and a bar for each proxy; got %d shapes, %v", len(chart.Shapes), err)
+		}
+	})
+
+	t.Run("beside a baseline", func(t *testing.T) {
+		output := execute(t, in("bench"), "-gateway", in("mcp-gateway"), "-baseline", in("mcp-gateway"),
+			"-rounds", "1", "-seconds", "0.2", "-rate", "0", "-cases", "main", "-proxies", ours)
+		contains(t, output, "baseline refuses")
+		if !regexp.MustCompile(`(?s)## Ratios.*\| baseline +\| +[\d.]+×`).MatchString(output) {
+			t.Errorf("no ratio of CPU against the baseline in:\n%s", output)
 		}
 	})
 

@@ -27,7 +27,7 @@ type upstream struct {
 }
 
 func newUpstream(w workload, proxy string) *upstream {
-	return &upstream{answer: response("200 OK", w.answer(false)), strict: proxy == ours && w.tools == 0}
+	return &upstream{answer: response("200 OK", w.answer(false)), strict: isGateway(proxy) && w.tools == 0}
 }
 
 // runUpstream serves the listener that it inherits. It is a process of its own

@@ -13,6 +13,7 @@ import (
 	"net/http/httputil"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -59,6 +60,22 @@ func TestAServerThatRepeatsAnswersShowsNoTenantAnothersAnswer(t *testing.T) {
 	repeats := server.requireRepeats(t)
 	requireNoneCrossed(t, calls)
 	requireAllAnsweredBut(t, calls, repeats)
+}
+
+func TestARepeatedAnswerIsNeverPassedOffAsAnotherCalls(t *testing.T) {
+	server := startRepeater(t)
+	calls := callBusily(t, server.url, func(n int) int { return n + 1 })
+	repeats := server.requireRepeats(t)
+	requireNoneCrossed(t, calls)
+	requireAllAnsweredBut(t, calls, repeats)
+
+	wrong := callsWhere(calls, func(c *busyCall) bool {
+		own := c.answered() && string(c.message.ID) == strconv.Itoa(c.id)
+		return !own && c.status != http.StatusBadGateway
+	})
+	if len(wrong) > 0 {
+		t.Errorf("%d calls got neither their own answer nor a 502; the call with id %d got:\n%s", len(wrong), wrong[0].id, wrong[0].response)
+	}
 }
 
 // python is [command] for Python. Like [node], it looks behind a version manager's wrapper.

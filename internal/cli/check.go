@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -26,6 +27,13 @@ tools that each upstream really lists. It calls no tool.`,
 		Args: noFileArgument,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			f, err := loadOffline(cmd, file, &inspect.Secrets{})
+			if undecidable, ok := errors.AsType[*config.UndecidableError](err); ok && undecidable.Tests == 0 {
+				// With no test to run, an unset variable is like any other value that cannot be checked here.
+				f, err = &config.File{Warnings: undecidable.Errors}, nil
+				for i := range f.Warnings {
+					f.Warnings[i].Warning = true
+				}
+			}
 			if err != nil {
 				return err
 			}

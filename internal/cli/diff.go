@@ -20,7 +20,7 @@ network and no secrets, and exits with 0 whether or not they differ.`,
 		},
 		RunE: func(cmd *cobra.Command, files []string) error {
 			secrets := &inspect.Secrets{}
-			before, err := secrets.Load(files[0])
+			before, err := loadOffline(cmd, files[0], secrets)
 			if err != nil {
 				return err
 			}

@@ -165,7 +165,7 @@ func Load(path string, options Options) (*File, error) {
 		}
 	}
 	if errs != nil {
-		return nil, errs
+		return nil, d.typed(errs)
 	}
 	return f, nil
 }

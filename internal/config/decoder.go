@@ -34,6 +34,8 @@ type decoder struct {
 	unresolved map[*yaml.Node][]string
 	// unsetInRules lists the unset references that stand in decisive nodes.
 	unsetInRules []string
+	// unsetErrors is those problems that only say that a reference must be set.
+	unsetErrors []policy.Problem
 	// spellings maps each expanded value, which may be secret, to its ${…} in the file.
 	spellings map[string]string
 	names     names

@@ -42,7 +42,26 @@ func (d *decoder) required(read func(node) string) func(node) string {
 func (d *decoder) requireSet(n node) {
 	if unset := d.unresolved[n.Node]; unset != nil {
 		d.report(n, "the policy cannot be checked without %s; set it, or write the value here", joinDistinct(unset))
+		d.unsetErrors = append(d.unsetErrors, d.problems[len(d.problems)-1])
 	}
+}
+
+// An UndecidableError is the error of an offline load that found nothing wrong
+// but unset references, without which no call can be decided.
+type UndecidableError struct {
+	Errors
+	// Tests counts the file's tests, none of which has run.
+	Tests int
+}
+
+func (e *UndecidableError) Unwrap() error { return e.Errors }
+
+// typed returns errs as an UndecidableError if they are all about unset references.
+func (d *decoder) typed(errs Errors) error {
+	if slices.ContainsFunc(errs, func(p policy.Problem) bool { return !slices.Contains(d.unsetErrors, p) }) {
+		return errs
+	}
+	return &UndecidableError{errs, d.file.Tests}
 }
 
 // lacks reports whether n, or an item of n, could not be expanded.

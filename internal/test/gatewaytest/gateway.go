@@ -42,6 +42,8 @@ tenants:
 type Options struct {
 	// Clock is the time of the gateway and of a provider that Start starts.
 	Clock *clock.Fake
+	// OnClock, if set, runs whenever the gateway uses Clock. A test can inject a fault there.
+	OnClock func()
 	// Env is what the file can name as ${VAR}, beside ISSUER and UPSTREAM.
 	Env map[string]string
 	// Files are written beside the policy file.
@@ -93,7 +95,9 @@ func Start(t testing.TB, file string, options Options) *Gateway {
 		File: g.File, Audit: g.audit, LookupEnv: g.lookup(options.Env),
 		Logger: slog.New(slog.NewTextHandler(g.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	}
-	if options.Clock != nil {
+	if options.OnClock != nil {
+		settings.Clock = hookedClock{options.Clock, options.OnClock}
+	} else if options.Clock != nil {
 		settings.Clock = options.Clock
 	}
 	if options.DiscardAudit {
@@ -104,6 +108,21 @@ func Start(t testing.TB, file string, options Options) *Gateway {
 	check(t, err)
 	g.serve()
 	return g
+}
+
+type hookedClock struct {
+	clock.Clock
+	hook func()
+}
+
+func (c hookedClock) Now() time.Time {
+	c.hook()
+	return c.Clock.Now()
+}
+
+func (c hookedClock) AfterFunc(d time.Duration, f func()) func() bool {
+	c.hook()
+	return c.Clock.AfterFunc(d, f)
 }
 
 func (g *Gateway) lookup(env map[string]string) func(string) (string, bool) {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"mcp-gateway/internal/jwks"
+	"mcp-gateway/internal/oidc"
 )
 
 // AssertionConfig tells a server which gateway stands in front of it.
@@ -134,7 +134,7 @@ func (a *Assertions) turnAway(w http.ResponseWriter, r *http.Request, err error)
 	status := http.StatusUnauthorized
 	if e, ok := errors.AsType[*Error](err); ok && e.Unavailable {
 		status = http.StatusServiceUnavailable
-		w.Header().Set("Retry-After", strconv.Itoa(int(jwks.Retry.Seconds())))
+		w.Header().Set("Retry-After", strconv.Itoa(int(oidc.RetryInterval.Seconds())))
 	} else {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}

@@ -45,7 +45,7 @@ func (c *tokenCache) get(ctx context.Context, hash tokenHash, now time.Time) (*v
 	if err := token.lifetime.check(now); err != nil {
 		return nil, err
 	}
-	published, err := token.issuer.keys.Holds(ctx, token.key, now)
+	published, err := token.issuer.keys.StillPublished(ctx, token.key, now)
 	if err != nil {
 		return nil, keyError(token.issuer.url, err)
 	}

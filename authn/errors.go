@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"mcp-gateway/internal/jwks"
+	"mcp-gateway/internal/oidc"
 )
 
 // The values of Error.Reason, as docs/authentication.md lists them.
@@ -48,9 +48,9 @@ func refuse(reason, format string, args ...any) error {
 func keyError(issuer string, err error) error {
 	e := &Error{Reason: reasonInvalid, Err: fmt.Errorf("issuer %s: %w", issuer, err)}
 	switch {
-	case errors.Is(err, jwks.ErrUnavailable):
+	case errors.Is(err, oidc.ErrUnavailable):
 		e.Reason, e.Unavailable = reasonUnavailable, true
-	case errors.Is(err, jwks.ErrUnknownKey):
+	case errors.Is(err, oidc.ErrUnknownKey):
 		e.Reason = reasonKey
 	}
 	return e

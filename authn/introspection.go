@@ -11,12 +11,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/singleflight"
 
 	"mcp-gateway/internal/claims"
-	"mcp-gateway/internal/jwks"
+	"mcp-gateway/internal/oidc"
 )
 
 const (
@@ -37,6 +36,7 @@ const (
 // An introspector asks one issuer about opaque tokens (RFC 7662).
 type introspector struct {
 	issuer   *trustedIssuer
+	source   oidc.Source
 	settings Introspection
 	client   *http.Client
 	endpoint atomic.Pointer[string]
@@ -55,9 +55,10 @@ type answer struct {
 }
 
 func newIntrospector(config Issuer, issuer *trustedIssuer, now func() time.Time) (*introspector, error) {
-	client, err := jwks.NewClient(config.URL, config.CAFile)
+	client, err := config.source().EndpointClient()
 	i := &introspector{
-		issuer: issuer, settings: *config.Introspection, client: client, now: now, slots: make(chan struct{}, maxIntrospections),
+		issuer: issuer, source: config.source(), settings: *config.Introspection, client: client, now: now,
+		slots: make(chan struct{}, maxIntrospections),
 		answers: otter.Must(&otter.Options[tokenHash, *answer]{MaximumWeight: maxCacheBytes / 2, Weigher: func(_ tokenHash, a *answer) uint32 {
 			if a.token == nil {
 				return 512
@@ -107,18 +108,15 @@ func (i *introspector) discover(ctx context.Context) (string, error) {
 	if endpoint := i.endpoint.Load(); endpoint != nil {
 		return *endpoint, nil
 	}
-	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, i.client), i.issuer.url)
+	metadata, err := i.source.Discover(ctx)
 	if err != nil {
-		return "", fmt.Errorf("discovery: %.500w", err)
+		return "", fmt.Errorf("discovery: %w", err)
 	}
-	var metadata struct {
-		Endpoint string `json:"introspection_endpoint"`
-	}
-	if provider.Claims(&metadata) != nil || metadata.Endpoint == "" {
+	if metadata.IntrospectionURL == "" {
 		return "", errors.New("discovery names no introspection_endpoint; set introspection.url")
 	}
-	i.endpoint.Store(&metadata.Endpoint)
-	return metadata.Endpoint, nil
+	i.endpoint.Store(&metadata.IntrospectionURL)
+	return metadata.IntrospectionURL, nil
 }
 
 func (i *introspector) ask(ctx context.Context, token string) ([]byte, error) {

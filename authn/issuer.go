@@ -6,8 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"mcp-gateway/internal/jwks"
+	"mcp-gateway/internal/oidc"
 )
+
+func (i Issuer) source() oidc.Source {
+	return oidc.Source{Issuer: i.URL, JWKSURL: i.JWKSURL, JWKSFile: i.JWKSFile, CAFile: i.CAFile}
+}
 
 // A trustedIssuer is an Issuer that is ready to verify tokens.
 type trustedIssuer struct {
@@ -15,7 +19,7 @@ type trustedIssuer struct {
 	audience []string
 	idTokens bool
 	mapping  *mapping
-	keys     *jwks.Cache
+	keys     *oidc.KeyCache
 }
 
 func newTrustedIssuer(config Issuer, options Options) (*trustedIssuer, error) {
@@ -32,8 +36,7 @@ func newTrustedIssuer(config Issuer, options Options) (*trustedIssuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	source := jwks.Source{Issuer: config.URL, URL: config.JWKSURL, File: config.JWKSFile, CAFile: config.CAFile}
-	keys, err := jwks.New(source, options.Now, options.Logger)
+	keys, err := oidc.NewKeyCache(config.source(), options.Now, options.Logger)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +53,7 @@ func newTrustedIssuer(config Issuer, options Options) (*trustedIssuer, error) {
 // one request to the next is left to check and to the issuer's key cache.
 type verifiedJWT struct {
 	issuer   *trustedIssuer
-	key      jwks.Ref
+	key      oidc.KeyRef
 	lifetime lifetime
 	audience []string
 	identity *Identity

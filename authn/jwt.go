@@ -9,7 +9,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"mcp-gateway/internal/claims"
-	"mcp-gateway/internal/jwks"
+	"mcp-gateway/internal/oidc"
 )
 
 // AssertionType is the JOSE "typ" of the assertions that the gateway signs for
@@ -28,7 +28,7 @@ type parsedJWT struct {
 	issuer    string
 	claims    []byte
 	lifetime  lifetime
-	signature jwks.Signature
+	signature oidc.Signature
 }
 
 func parseJWT(text string) (*parsedJWT, error) {
@@ -48,8 +48,8 @@ func parseJWT(text string) (*parsedJWT, error) {
 		return nil, err
 	}
 	algorithm := token.Method.Alg()
-	if !slices.Contains(jwks.Algorithms, algorithm) {
-		return nil, refuse(reasonInvalid, "the algorithm %s is not one of %s", algorithm, strings.Join(jwks.Algorithms, ", "))
+	if !slices.Contains(oidc.Algorithms, algorithm) {
+		return nil, refuse(reasonInvalid, "the algorithm %s is not one of %s", algorithm, strings.Join(oidc.Algorithms, ", "))
 	}
 	if _, ok := token.Header["crit"]; ok {
 		return nil, refuse(reasonInvalid, "the header asks for extensions by crit, and none is supported")
@@ -61,7 +61,7 @@ func parseJWT(text string) (*parsedJWT, error) {
 	p := &parsedJWT{
 		mediaType: strings.TrimPrefix(strings.ToLower(mediaType), "application/"),
 		claims:    payload,
-		signature: jwks.Signature{KeyID: kid, Algorithm: algorithm, MadeBy: func(key crypto.PublicKey) bool {
+		signature: oidc.Signature{KeyID: kid, Algorithm: algorithm, MadeBy: func(key crypto.PublicKey) bool {
 			return token.Method.Verify(signed, token.Signature, key) == nil
 		}},
 	}

@@ -10,7 +10,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/coreos/go-oidc/v3/oidc"
+	gooidc "github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
 	"mcp-gateway/internal/account/page"
@@ -53,7 +53,7 @@ func (s *Service) Begin(r *Request, intent Intent) error {
 	}
 	r.dropOldPending()
 	r.SetCookie(pendingName(state), wrapped, EnvelopeLife)
-	options := []oauth2.AuthCodeOption{oidc.Nonce(p.Nonce), oauth2.S256ChallengeOption(p.Verifier)}
+	options := []oauth2.AuthCodeOption{gooidc.Nonce(p.Nonce), oauth2.S256ChallengeOption(p.Verifier)}
 	for name, value := range r.Snapshot.Login.AuthorizeParams {
 		options = append(options, oauth2.SetAuthURLParam(name, value))
 	}

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/coreos/go-oidc/v3/oidc"
+	gooidc "github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
 	"mcp-gateway/internal/config/live"
-	"mcp-gateway/internal/jwks"
+	"mcp-gateway/internal/oidc"
 )
 
 const (
@@ -26,23 +26,18 @@ const (
 
 // A discovery is what an issuer said of itself, or why it did not.
 type discovery struct {
-	source jwks.Source
-	keys   *jwks.Cache
+	source oidc.Source
+	keys   *oidc.KeyCache
 	at     time.Time
 	err    error
 
 	client   *http.Client
-	provider *oidc.Provider
-	metadata struct {
-		Scopes      []string `json:"scopes_supported"`
-		AuthMethods []string `json:"token_endpoint_auth_methods_supported"`
-		SendsIss    bool     `json:"authorization_response_iss_parameter_supported"`
-	}
+	metadata *oidc.Metadata
 }
 
 func (s *Service) discover(ctx context.Context, snapshot *live.Snapshot) (*discovery, error) {
 	issuer := snapshot.Login.Issuer
-	source := jwks.Source{Issuer: issuer.URL, URL: issuer.JWKSURL, File: issuer.JWKSFile, CAFile: issuer.CAFile}
+	source := oidc.Source{Issuer: issuer.URL, JWKSURL: issuer.JWKSURL, JWKSFile: issuer.JWKSFile, CAFile: issuer.CAFile}
 	s.discovering.Lock()
 	defer s.discovering.Unlock()
 	old := s.discovery
@@ -57,7 +52,7 @@ func (s *Service) discover(ctx context.Context, snapshot *live.Snapshot) (*disco
 	d := &discovery{source: source}
 	if old != nil {
 		d.keys = old.keys
-	} else if d.keys, d.err = jwks.New(source, s.clock.Now, slog.New(slog.DiscardHandler)); d.err != nil { // failures reach the audit
+	} else if d.keys, d.err = oidc.NewKeyCache(source, s.clock.Now, slog.New(slog.DiscardHandler)); d.err != nil { // failures reach the audit
 		return nil, d.err
 	}
 	// Others share the outcome, so this request must not cancel it.
@@ -69,13 +64,13 @@ func (s *Service) discover(ctx context.Context, snapshot *live.Snapshot) (*disco
 }
 
 func (d *discovery) fetch(ctx context.Context) (err error) {
-	if d.client, err = jwks.NewClient(d.source.Issuer, d.source.CAFile); err != nil {
+	if d.client, err = d.source.EndpointClient(); err != nil {
 		return err
 	}
-	if d.provider, err = oidc.NewProvider(oidc.ClientContext(ctx, d.client), d.source.Issuer); err != nil {
-		return fmt.Errorf("discovery at %s: %.500w", d.source.Issuer, err)
+	if d.metadata, err = d.source.Discover(ctx); err != nil {
+		return fmt.Errorf("discovery at %s: %w", d.source.Issuer, err)
 	}
-	return d.provider.Claims(&d.metadata)
+	return d.metadata.CheckLogin()
 }
 
 // A client is the gateway as the provider knows it.
@@ -93,17 +88,18 @@ func (s *Service) client(ctx context.Context, snapshot *live.Snapshot) (*client,
 	config := snapshot.Login
 	c := &client{discovery: d, now: s.clock.Now}
 	c.Config = oauth2.Config{
-		ClientID: config.ClientID, ClientSecret: config.ClientSecret, Endpoint: d.provider.Endpoint(),
+		ClientID: config.ClientID, ClientSecret: config.ClientSecret,
+		Endpoint:    oauth2.Endpoint{AuthURL: d.metadata.AuthorizationURL, TokenURL: d.metadata.TokenURL},
 		RedirectURL: snapshot.URL + CallbackPath, Scopes: config.Scopes,
 	}
 	// Left to guess, x/oauth2 sends a code or a refresh token twice.
 	c.Endpoint.AuthStyle = oauth2.AuthStyleInHeader
-	if methods := d.metadata.AuthMethods; config.ClientSecret == "" || (methods != nil && !slices.Contains(methods, "client_secret_basic")) {
+	if methods := d.metadata.TokenAuthMethods; config.ClientSecret == "" || (methods != nil && !slices.Contains(methods, "client_secret_basic")) {
 		c.Endpoint.AuthStyle = oauth2.AuthStyleInParams
 	}
 	if c.Scopes == nil {
-		c.Scopes = []string{oidc.ScopeOpenID}
-		for _, scope := range []string{"email", "profile", oidc.ScopeOfflineAccess} {
+		c.Scopes = []string{gooidc.ScopeOpenID}
+		for _, scope := range []string{"email", "profile", gooidc.ScopeOfflineAccess} {
 			if slices.Contains(d.metadata.Scopes, scope) {
 				c.Scopes = append(c.Scopes, scope)
 			}
@@ -114,7 +110,7 @@ func (s *Service) client(ctx context.Context, snapshot *live.Snapshot) (*client,
 
 // context outlives the request: a token that the provider has rotated must be stored.
 func (c *client) context(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(oidc.ClientContext(context.WithoutCancel(ctx), c.client), providerTimeout)
+	return context.WithTimeout(gooidc.ClientContext(context.WithoutCancel(ctx), c.client), providerTimeout)
 }
 
 // A statement is what the provider's token endpoint said of a user.
@@ -135,7 +131,7 @@ func (c *client) read(ctx context.Context, token *oauth2.Token) (statement, erro
 		return st, nil
 	}
 	keys := &keySet{cache: c.keys}
-	id, err := oidc.NewVerifier(c.source.Issuer, keys, &oidc.Config{ClientID: c.ClientID, Now: c.now, SupportedSigningAlgs: jwks.Algorithms}).Verify(ctx, raw)
+	id, err := gooidc.NewVerifier(c.source.Issuer, keys, &gooidc.Config{ClientID: c.ClientID, Now: c.now, SupportedSigningAlgs: oidc.Algorithms}).Verify(ctx, raw)
 	if keys.unavailable {
 		return st, fmt.Errorf("%w: %w", errProviderDown, err)
 	} else if err != nil {

@@ -11,11 +11,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/coreos/go-oidc/v3/oidc"
-
 	"mcp-gateway/authn"
 	"mcp-gateway/internal/config/live"
-	"mcp-gateway/internal/jwks"
+	"mcp-gateway/internal/oidc"
 	"mcp-gateway/policy"
 )
 
@@ -71,14 +69,14 @@ func CheckLive(ctx context.Context, path string) (*Report, error) {
 }
 
 func tryIssuer(ctx context.Context, s *live.Snapshot, issuer authn.Issuer) error {
-	source := jwks.Source{Issuer: issuer.URL, URL: issuer.JWKSURL, File: issuer.JWKSFile, CAFile: issuer.CAFile}
-	keys, err := jwks.New(source, time.Now, slog.New(slog.DiscardHandler))
+	source := oidc.Source{Issuer: issuer.URL, JWKSURL: issuer.JWKSURL, JWKSFile: issuer.JWKSFile, CAFile: issuer.CAFile}
+	keys, err := oidc.NewKeyCache(source, time.Now, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
 	// Only keys that were read can be known not to hold this one.
-	nobody := jwks.Signature{KeyID: rand.Text(), Algorithm: "RS256", MadeBy: func(crypto.PublicKey) bool { return false }}
-	if _, err := keys.Find(ctx, nobody); errors.Is(err, jwks.ErrUnavailable) {
+	nobody := oidc.Signature{KeyID: rand.Text(), Algorithm: "RS256", MadeBy: func(crypto.PublicKey) bool { return false }}
+	if _, err := keys.Find(ctx, nobody); errors.Is(err, oidc.ErrUnavailable) {
 		return err
 	}
 	if issuer.Introspection != nil {
@@ -90,19 +88,11 @@ func tryIssuer(ctx context.Context, s *live.Snapshot, issuer authn.Issuer) error
 	if s.Login == nil || s.Login.Issuer.URL != issuer.URL {
 		return nil
 	}
-	client, err := jwks.NewClient(issuer.URL, issuer.CAFile)
+	metadata, err := source.Discover(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("auth.login needs discovery: %w", err)
 	}
-	defer client.CloseIdleConnections()
-	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, client), issuer.URL)
-	if err != nil {
-		return fmt.Errorf("auth.login needs discovery: %.300w", err)
-	}
-	if endpoint := provider.Endpoint(); endpoint.AuthURL == "" || endpoint.TokenURL == "" {
-		return errors.New("auth.login needs an authorization_endpoint and a token_endpoint, and discovery does not name both")
-	}
-	return nil
+	return metadata.CheckLogin()
 }
 
 func (r *Report) checkRoute(ctx context.Context, s *live.Snapshot, route *policy.RouteConfig) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"mcp-gateway/internal/cli/demo/provider"
-	"mcp-gateway/internal/jwks"
+	"mcp-gateway/internal/oidc"
 	gt "mcp-gateway/internal/test/gatewaytest"
 )
 
@@ -120,14 +120,14 @@ func TestKeysAreFetchedSparinglyAndWithdrawnInTime(t *testing.T) {
 	old, oldKey := g.Caller(t, "dev-1", "acme"), p.KeyID()
 	old.Post(ping).OK(t)
 
-	now.Advance(jwks.Cooldown)
+	now.Advance(oidc.UnknownKeyCooldown)
 	p.Rotate()
 	fresh := g.Caller(t, "dev-1", "acme")
 	fresh.Post(ping).OK(t)
 	equal(t, "fetches after a new key", p.KeyFetches(), 2)
 	g.Upstream.Take()
 
-	now.Advance(jwks.Cooldown)
+	now.Advance(oidc.UnknownKeyCooldown)
 	for i := range 100 {
 		token := p.TokenWithHeader(claims{"kid": fmt.Sprint("unknown-", i)}, claims{"sub": "dev-1", "tenant": "acme"})
 		g.Bearer(t, token).Post(ping).Want(t, 401, -32001)
@@ -135,11 +135,11 @@ func TestKeysAreFetchedSparinglyAndWithdrawnInTime(t *testing.T) {
 	equal(t, "fetches after 100 unknown keys", p.KeyFetches(), 3)
 
 	p.Withdraw(oldKey)
-	now.Advance(jwks.Withdrawal)
+	now.Advance(oidc.MaxKeyAge)
 	old.Post(ping).Want(t, 401, -32001)
 	g.Upstream.None(t)
 
 	p.SetDown(true)
-	now.Advance(2 * jwks.Withdrawal)
+	now.Advance(2 * oidc.MaxKeyAge)
 	fresh.Post(ping).OK(t)
 }

@@ -1,4 +1,4 @@
-package jwks
+package oidc
 
 import (
 	"bytes"
@@ -44,8 +44,8 @@ func anySignature(algorithm string) Signature {
 	return Signature{KeyID: "k", Algorithm: algorithm, MadeBy: func(crypto.PublicKey) bool { return true }}
 }
 
-func newCache(source Source) (*Cache, error) {
-	return New(source, time.Now, slog.New(slog.DiscardHandler))
+func newCache(source Source) (*KeyCache, error) {
+	return NewKeyCache(source, time.Now, slog.New(slog.DiscardHandler))
 }
 
 func find(t *testing.T, source Source) error {
@@ -108,7 +108,7 @@ func TestABadAnswerIsAnOutageAndNotARefusal(t *testing.T) {
 		"more than 3 redirects": http.RedirectHandler("/", http.StatusFound).ServeHTTP,
 	} {
 		server := httptest.NewServer(answer)
-		err := find(t, Source{URL: server.URL})
+		err := find(t, Source{JWKSURL: server.URL})
 		server.Close()
 		wantError(t, err, hint)
 		if !errors.Is(err, ErrUnavailable) {
@@ -149,13 +149,13 @@ func newTLSServer(t *testing.T, handler http.Handler) (server *httptest.Server, 
 
 func TestAPrivateCAIsTrustedOnlyByCAFile(t *testing.T) {
 	server, caFile := newTLSServer(t, text(goodSet))
-	wantError(t, find(t, Source{URL: server.URL}), "certificate")
-	wantError(t, find(t, Source{URL: server.URL, CAFile: caFile}), "")
+	wantError(t, find(t, Source{JWKSURL: server.URL}), "certificate")
+	wantError(t, find(t, Source{JWKSURL: server.URL, CAFile: caFile}), "")
 }
 
 func TestAChangedCAFileIsAnotherSource(t *testing.T) {
 	server, caFile := newTLSServer(t, text(goodSet))
-	source := Source{URL: server.URL, CAFile: caFile}
+	source := Source{JWKSURL: server.URL, CAFile: caFile}
 	first := must(newCache(source))
 	if !first.SameSource(must(newCache(source))) {
 		t.Error("an unchanged source differs")
@@ -179,7 +179,7 @@ func TestKeysOfAnHTTPSProviderNeverComeOverPlainHTTP(t *testing.T) {
 	mux.Handle("/keys", http.RedirectHandler(plain.URL, http.StatusFound))
 	mux.Handle("/.well-known/openid-configuration", text(fmt.Sprintf(`{"issuer":%q,"jwks_uri":%q}`, server.URL, plain.URL)))
 
-	wantError(t, find(t, Source{URL: server.URL + "/keys", CAFile: caFile}), "plain http")
+	wantError(t, find(t, Source{JWKSURL: server.URL + "/keys", CAFile: caFile}), "plain http")
 	wantError(t, find(t, Source{Issuer: server.URL, CAFile: caFile}), "plain http")
 	if called.Load() {
 		t.Error("the plain server was called")
@@ -188,11 +188,11 @@ func TestKeysOfAnHTTPSProviderNeverComeOverPlainHTTP(t *testing.T) {
 
 func TestABadFileIsRefusedAtTheStart(t *testing.T) {
 	for hint, source := range map[string]Source{
-		"not a JWK Set":       {File: tempFile(t, "-----BEGIN PUBLIC KEY-----")},
-		"no usable key":       {File: tempFile(t, `{"keys":[]}`)},
-		"secret is published": {File: tempFile(t, `{"keys":[{"kty":"oct"}]}`)},
-		"limit of 1048576":    {File: tempFile(t, goodSet+strings.Repeat(" ", maxDocumentBytes))},
-		"no PEM certificate":  {URL: "https://sso.example/keys", CAFile: tempFile(t, "junk")},
+		"not a JWK Set":       {JWKSFile: tempFile(t, "-----BEGIN PUBLIC KEY-----")},
+		"no usable key":       {JWKSFile: tempFile(t, `{"keys":[]}`)},
+		"secret is published": {JWKSFile: tempFile(t, `{"keys":[{"kty":"oct"}]}`)},
+		"limit of 1048576":    {JWKSFile: tempFile(t, goodSet+strings.Repeat(" ", maxDocumentBytes))},
+		"no PEM certificate":  {JWKSURL: "https://sso.example/keys", CAFile: tempFile(t, "junk")},
 	} {
 		_, err := newCache(source)
 		wantError(t, err, hint)

@@ -1,8 +1,4 @@
-// Package jwks keeps an issuer's public keys current.
-//
-// Requests drive every fetch: a Cache has no timer, and runs a goroutine only
-// while a fetch does. One fetch runs at a time.
-package jwks
+package oidc
 
 import (
 	"context"
@@ -17,22 +13,22 @@ import (
 )
 
 const (
-	// Withdrawal is how long a key works after its provider stops publishing
-	// it. Keys are fetched again, in the background, at half this age.
-	Withdrawal = 10 * time.Minute
-	// FileWithdrawal is the same for a key file.
-	FileWithdrawal = 10 * time.Second
-	// Outage is how long keys last after the last good fetch while fetches fail.
-	Outage = time.Hour
-	// Cooldown is the least time between fetches that unknown keys cause.
-	Cooldown = 10 * time.Second
-	// Retry is the least time between a failed fetch and the next.
-	Retry = 2 * time.Second
+	// MaxKeyAge is how long a key keeps working after its provider stops
+	// publishing it. Keys are fetched again, in the background, at half this age.
+	MaxKeyAge = 10 * time.Minute
+	// maxFileKeyAge is MaxKeyAge for keys that come from a file.
+	maxFileKeyAge = 10 * time.Second
+	// outageGrace is how long keys last after the last good fetch while fetches fail.
+	outageGrace = time.Hour
+	// UnknownKeyCooldown is the least time between fetches that unknown keys cause.
+	UnknownKeyCooldown = 10 * time.Second
+	// RetryInterval is the least time between a failed fetch and the next.
+	RetryInterval = 2 * time.Second
 
-	// failureMemory is how long one failure counts as proof of an outage.
-	// After it, the source may be back with keys withdrawn, so requests wait.
+	// failureMemory is how long after a failed fetch requests use old keys
+	// without waiting. After that they wait for a new fetch, since the provider
+	// may have come back and withdrawn a key.
 	failureMemory = time.Minute
-	fetchTimeout  = 10 * time.Second
 )
 
 var (
@@ -42,20 +38,22 @@ var (
 	ErrUnknownKey = errors.New("unknown key")
 )
 
-// A Signature is a token's claim to have been signed.
+// A Signature describes a token's signature, whichever library parsed the token.
 type Signature struct {
 	KeyID     string // empty: try every key
 	Algorithm string
-	MadeBy    func(crypto.PublicKey) bool
+	// MadeBy reports whether the signature verifies with a key.
+	MadeBy func(crypto.PublicKey) bool
 }
 
-// A Cache holds the keys of one Source. It is safe for concurrent use.
-type Cache struct {
-	source     Source
-	roots      *x509.CertPool // as they were at the start, for SameSource
-	withdrawal time.Duration
-	now        func() time.Time
-	logger     *slog.Logger
+// A KeyCache holds the keys of one Source. It runs one fetch at a time, and is
+// safe for concurrent use.
+type KeyCache struct {
+	source Source
+	roots  *x509.CertPool // CAFile's content when the cache was made, for SameSource
+	maxAge time.Duration
+	now    func() time.Time
+	logger *slog.Logger
 
 	state atomic.Pointer[state]
 
@@ -66,7 +64,7 @@ type Cache struct {
 
 // A state is the outcome of the fetches so far. It is never changed.
 type state struct {
-	set       *set // nil before the first good fetch
+	set       *keySet // nil before the first good fetch
 	fetchedAt time.Time
 	err       error // of the latest fetch
 	failedAt  time.Time
@@ -80,8 +78,8 @@ func (s *state) failedWithin(span time.Duration, now time.Time) bool {
 	return s.err != nil && now.Sub(s.failedAt) < span
 }
 
-// New checks source and reads the files that it names. It uses no network.
-func New(source Source, now func() time.Time, logger *slog.Logger) (*Cache, error) {
+// NewKeyCache checks source and reads the files that it names. It uses no network.
+func NewKeyCache(source Source, now func() time.Time, logger *slog.Logger) (*KeyCache, error) {
 	if err := source.check(); err != nil {
 		return nil, err
 	}
@@ -89,22 +87,22 @@ func New(source Source, now func() time.Time, logger *slog.Logger) (*Cache, erro
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache{source: source, roots: roots, withdrawal: Withdrawal, now: now, logger: logger}
+	c := &KeyCache{source: source, roots: roots, maxAge: MaxKeyAge, now: now, logger: logger}
 	first := &state{}
-	if source.File != "" {
-		c.withdrawal, first.fetchedAt = FileWithdrawal, now()
+	if source.JWKSFile != "" {
+		c.maxAge, first.fetchedAt = maxFileKeyAge, now()
 		if first.set, err = source.readFile(); err != nil {
 			return nil, err
 		}
 		if len(first.set.keys) == 0 {
-			return nil, noUsableKey(source.File, first.set)
+			return nil, noUsableKey(source.JWKSFile, first.set)
 		}
 	}
 	c.state.Store(first)
 	return c, nil
 }
 
-func noUsableKey(file string, s *set) error {
+func noUsableKey(file string, s *keySet) error {
 	err := fmt.Errorf("jwks_file %s holds no usable key", file)
 	for kid, why := range s.refused {
 		err = fmt.Errorf("%w; key %.100q: %w", err, kid, why)
@@ -113,23 +111,23 @@ func noUsableKey(file string, s *set) error {
 }
 
 // SameSource reports whether both caches trust the same place in the same way.
-func (c *Cache) SameSource(other *Cache) bool {
+func (c *KeyCache) SameSource(other *KeyCache) bool {
 	return c.source == other.source && c.roots.Equal(other.roots)
 }
 
 // Find returns the published key that made sig.
-func (c *Cache) Find(ctx context.Context, sig Signature) (Ref, error) {
+func (c *KeyCache) Find(ctx context.Context, sig Signature) (KeyRef, error) {
 	before := c.state.Load()
 	current, err := c.current(ctx, c.now())
 	if err != nil {
-		return Ref{}, err
+		return KeyRef{}, err
 	}
 	ref, err := current.set.find(sig)
 	if !errors.Is(err, ErrUnknownKey) {
 		return ref, err
 	}
 	if err := wait(ctx, c.fetchForMiss(before)); err != nil {
-		return Ref{}, err
+		return KeyRef{}, err
 	}
 	latest := c.state.Load()
 	if latest.set != current.set {
@@ -137,48 +135,50 @@ func (c *Cache) Find(ctx context.Context, sig Signature) (Ref, error) {
 	}
 	if errors.Is(err, ErrUnknownKey) && latest.err != nil {
 		// The key may be a new one that could not be fetched.
-		return Ref{}, fmt.Errorf("%w: %w", ErrUnavailable, latest.err)
+		return KeyRef{}, fmt.Errorf("%w: %w", ErrUnavailable, latest.err)
 	}
 	return ref, err
 }
 
-// Holds reports whether a key that Find returned is still published at now.
+// StillPublished reports whether a key that Find returned is still published at now.
 // While the keys are good it neither waits nor allocates.
-func (c *Cache) Holds(ctx context.Context, ref Ref, now time.Time) (bool, error) {
+func (c *KeyCache) StillPublished(ctx context.Context, ref KeyRef, now time.Time) (bool, error) {
 	current, err := c.current(ctx, now)
 	return err == nil && current.set.has(ref), err
 }
 
 // current returns a state whose keys may be used.
-func (c *Cache) current(ctx context.Context, now time.Time) (*state, error) {
+func (c *KeyCache) current(ctx context.Context, now time.Time) (*state, error) {
 	s := c.state.Load()
-	if s.youngerThan(c.withdrawal/2, now) {
+	if s.youngerThan(c.maxAge/2, now) {
 		return s, nil
 	}
 	c.mu.Lock()
 	flight := c.fetchLocked(s)
 	c.mu.Unlock()
 
-	ridingOutage := s.failedWithin(failureMemory, now) && s.youngerThan(Outage, now)
-	if s.youngerThan(c.withdrawal, now) || ridingOutage {
+	inOutage := s.failedWithin(failureMemory, now) && s.youngerThan(outageGrace, now)
+	if s.youngerThan(c.maxAge, now) || inOutage {
 		return s, nil
 	}
 	if err := wait(ctx, flight); err != nil {
 		return nil, err
 	}
-	if s = c.state.Load(); s.err != nil && !s.youngerThan(Outage, now) {
+	s = c.state.Load()
+	if s.err != nil && !s.youngerThan(outageGrace, now) {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, s.err)
 	}
 	return s, nil
 }
 
-// fetchForMiss is fetchLocked under the cooldown. Routine fetches do not start
-// the cooldown, so a key that is published just after one works at once.
-func (c *Cache) fetchForMiss(seen *state) <-chan struct{} {
+// fetchForMiss starts a fetch for an unknown key, at most once per cooldown.
+// Routine fetches do not start the cooldown, so a key that is published just
+// after a routine fetch works at once.
+func (c *KeyCache) fetchForMiss(seen *state) <-chan struct{} {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.now()
-	if c.flight != nil || now.Sub(c.missedAt) < Cooldown {
+	if c.flight != nil || now.Sub(c.missedAt) < UnknownKeyCooldown {
 		return c.flight
 	}
 	c.missedAt = now
@@ -187,21 +187,21 @@ func (c *Cache) fetchForMiss(seen *state) <-chan struct{} {
 
 // fetchLocked returns the running fetch, or starts one. It returns nil if a
 // fetch has ended since seen was loaded, or if one failed a moment ago.
-func (c *Cache) fetchLocked(seen *state) <-chan struct{} {
-	if c.flight == nil && c.state.Load() == seen && !seen.failedWithin(Retry, c.now()) {
+func (c *KeyCache) fetchLocked(seen *state) <-chan struct{} {
+	if c.flight == nil && c.state.Load() == seen && !seen.failedWithin(RetryInterval, c.now()) {
 		c.flight = make(chan struct{})
 		go c.fetch(seen)
 	}
 	return c.flight
 }
 
-// fetch has a context of its own: others wait for it, so the request that
-// started it must not be able to cancel it.
-func (c *Cache) fetch(previous *state) {
+// fetch replaces the state. It uses its own context, because several requests
+// may wait for it and none of them may cancel it for the others.
+func (c *KeyCache) fetch(previous *state) {
 	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
 	defer cancel()
 	next := &state{fetchedAt: c.now()}
-	next.set, next.err = c.source.fetch(ctx)
+	next.set, next.err = c.source.fetchKeys(ctx)
 	if next.err != nil {
 		next.set, next.fetchedAt, next.failedAt = previous.set, previous.fetchedAt, c.now()
 	}

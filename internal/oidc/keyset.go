@@ -1,4 +1,4 @@
-package jwks
+package oidc
 
 import (
 	"crypto"
@@ -15,7 +15,7 @@ import (
 
 const (
 	maxKeys    = 100
-	minRSABits = 2048 // go-jose sets the most, 4096
+	minRSABits = 2048 // go-jose enforces a maximum of 4096
 )
 
 var (
@@ -26,20 +26,20 @@ var (
 	Algorithms = slices.Concat(rsaAlgorithms, []string{"ES256", "ES384", "ES512", "EdDSA"})
 )
 
-// A Ref names one published key by its content, so a key that is replaced
-// under the same kid has another Ref.
-type Ref struct {
+// A KeyRef names one published key by its content, so a key that is replaced
+// under the same kid has another KeyRef.
+type KeyRef struct {
 	kid, algorithm, thumbprint string
 }
 
 type key struct {
-	ref        Ref
+	ref        KeyRef
 	public     crypto.PublicKey
 	algorithms []string
 }
 
-// A set is one reading of a JWK Set.
-type set struct {
+// A keySet is a parsed JWK Set.
+type keySet struct {
 	keys    []key
 	refused map[string]error // by kid, to say why a published key does not work
 }
@@ -47,7 +47,7 @@ type set struct {
 // parseSet leaves out the keys that must not verify tokens, since providers
 // publish encryption keys beside their signing keys. An empty set is valid: it
 // withdraws every key.
-func parseSet(data []byte) (*set, error) {
+func parseSet(data []byte) (*keySet, error) {
 	var document struct {
 		Keys []json.RawMessage `json:"keys"`
 	}
@@ -60,7 +60,7 @@ func parseSet(data []byte) (*set, error) {
 	if len(document.Keys) > maxKeys {
 		return nil, fmt.Errorf("the set has %d keys, over the limit of %d", len(document.Keys), maxKeys)
 	}
-	s := &set{refused: map[string]error{}}
+	s := &keySet{refused: map[string]error{}}
 	for _, raw := range document.Keys {
 		if k, err := parseKey(raw); err != nil {
 			s.refused[k.ref.kid] = err
@@ -87,11 +87,11 @@ type jwkMembers struct {
 	D      string   `json:"d,omitempty"`
 }
 
-// parseKey sets the kid also when it fails.
+// parseKey parses one JWK. Even with an error, the result holds the key's kid.
 func parseKey(raw []byte) (key, error) {
 	var members jwkMembers
 	err := json.Unmarshal(raw, &members)
-	k := key{ref: Ref{kid: members.Kid, algorithm: members.Alg}}
+	k := key{ref: KeyRef{kid: members.Kid, algorithm: members.Alg}}
 	switch {
 	case err != nil:
 		return k, err
@@ -138,7 +138,7 @@ func algorithmsOf(public crypto.PublicKey) ([]string, error) {
 	return nil, errors.New("its type is not RSA, EC or Ed25519")
 }
 
-func (s *set) has(ref Ref) bool {
+func (s *keySet) has(ref KeyRef) bool {
 	for i := range s.keys {
 		if s.keys[i].ref == ref {
 			return true
@@ -149,7 +149,7 @@ func (s *set) has(ref Ref) bool {
 
 // find returns the key that made sig. The error is ErrUnknownKey when a newer
 // set might hold that key.
-func (s *set) find(sig Signature) (Ref, error) {
+func (s *keySet) find(sig Signature) (KeyRef, error) {
 	named := false
 	for _, k := range s.keys {
 		if sig.KeyID != "" && sig.KeyID != k.ref.kid {
@@ -162,11 +162,11 @@ func (s *set) find(sig Signature) (Ref, error) {
 	}
 	switch why := s.refused[sig.KeyID]; {
 	case sig.KeyID == "":
-		return Ref{}, fmt.Errorf("%w: the token has no kid, and no published key made its signature", ErrUnknownKey)
+		return KeyRef{}, fmt.Errorf("%w: the token has no kid, and no published key made its signature", ErrUnknownKey)
 	case named:
-		return Ref{}, fmt.Errorf("the %s signature was not made by key %.100q", sig.Algorithm, sig.KeyID)
+		return KeyRef{}, fmt.Errorf("the %s signature was not made by key %.100q", sig.Algorithm, sig.KeyID)
 	case why != nil:
-		return Ref{}, fmt.Errorf("key %.100q is refused: %w", sig.KeyID, why)
+		return KeyRef{}, fmt.Errorf("key %.100q is refused: %w", sig.KeyID, why)
 	}
-	return Ref{}, fmt.Errorf("%w: kid %.100q is not among the published keys", ErrUnknownKey, sig.KeyID)
+	return KeyRef{}, fmt.Errorf("%w: kid %.100q is not among the published keys", ErrUnknownKey, sig.KeyID)
 }

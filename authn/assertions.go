@@ -119,7 +119,7 @@ func (a *Assertions) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, err := a.Verify(r.Context(), r.Header)
 		if err != nil {
-			a.turnAway(w, r, err)
+			a.reject(w, r, err)
 			return
 		}
 		ctx := &requestContext{Context: r.Context()}
@@ -129,7 +129,7 @@ func (a *Assertions) Handler(next http.Handler) http.Handler {
 	})
 }
 
-func (a *Assertions) turnAway(w http.ResponseWriter, r *http.Request, err error) {
+func (a *Assertions) reject(w http.ResponseWriter, r *http.Request, err error) {
 	a.verifier.options.Logger.WarnContext(r.Context(), "request refused", "error", err)
 	status := http.StatusUnauthorized
 	if e, ok := errors.AsType[*Error](err); ok && e.Unavailable {

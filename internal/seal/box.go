@@ -25,15 +25,17 @@ func (s Secrets) Box(purpose string) *Box {
 	return b
 }
 
-// Lock encrypts plain.
-func (b *Box) Lock(plain []byte, context string) []byte {
+// Encrypt encrypts and authenticates plain with the first secret. The context
+// is not stored in the result, and Decrypt must be given the same one.
+func (b *Box) Encrypt(plain []byte, context string) []byte {
 	return b.ciphers[0].Seal(nil, nil, plain, []byte(context))
 }
 
-// Unlock reverses Lock, with any secret of the rotation.
-func (b *Box) Unlock(locked []byte, context string) (plain []byte, ok bool) {
+// Decrypt reverses Encrypt. It tries every secret, and reports false if the
+// ciphertext was altered or was made with another secret or context.
+func (b *Box) Decrypt(ciphertext []byte, context string) (plain []byte, ok bool) {
 	for _, aead := range b.ciphers {
-		if plain, err := aead.Open(nil, nil, locked, []byte(context)); err == nil {
+		if plain, err := aead.Open(nil, nil, ciphertext, []byte(context)); err == nil {
 			return plain, true
 		}
 	}

@@ -19,7 +19,7 @@ const maxAttempts = 200
 // A Table holds records of one type. Neither its keys nor its values are of
 // use to whoever reads the store: ids are hashed, and records encrypted.
 //
-// A value is the format version, one byte, and then the locked form of the
+// A value is the format version, one byte, and then the encrypted form of the
 // expiry (Unix milliseconds, 8 bytes) and the record's JSON.
 type Table[T any] struct {
 	Name  string
@@ -33,7 +33,7 @@ func (t Table[T]) key(id string) string {
 	return t.Name + ":" + hex.EncodeToString(sum[:])
 }
 
-// Get returns nil for a record that is absent, expired, or locked with a
+// Get returns nil for a record that is absent, expired, or encrypted with a
 // secret that has been retired.
 func (t Table[T]) Get(ctx context.Context, id string) (*T, error) {
 	record, _, err := t.read(ctx, t.key(id))
@@ -47,7 +47,7 @@ func (t Table[T]) read(ctx context.Context, key string) (record *T, stored []byt
 	if stored[0] != FormatVersion {
 		return nil, nil, fmt.Errorf("%w: a record has format %d, and this release reads %d", ErrUnavailable, stored[0], FormatVersion)
 	}
-	plain, ok := t.Box.Unlock(stored[1:], key)
+	plain, ok := t.Box.Decrypt(stored[1:], key)
 	if !ok || len(plain) < 8 || expired(plain, t.Now()) {
 		return nil, stored, nil
 	}
@@ -91,7 +91,7 @@ func (t Table[T]) Update(ctx context.Context, id string, edit func(*T) (next *T,
 			if err != nil {
 				return nil, err
 			}
-			value = append([]byte{FormatVersion}, t.Box.Lock(withExpiry(expires, plain), key)...)
+			value = append([]byte{FormatVersion}, t.Box.Encrypt(withExpiry(expires, plain), key)...)
 		} else if next = nil; stored == nil {
 			return nil, nil
 		}

@@ -27,7 +27,7 @@ const (
 var (
 	//go:embed consent.html
 	consentBody string
-	consentPage = page.New[consentView](consentBody).Leaving()
+	consentPage = page.New[consentView](consentBody).AllowFormRedirects()
 
 	challengeSyntax = regexp.MustCompile(`^[A-Za-z0-9_-]{43}$`)
 	browserSyntax   = regexp.MustCompile(`^[A-Z2-7]{26}$`)
@@ -179,13 +179,13 @@ func (a *authorization) fail(r *login.Request, err *Error, redirect *url.URL) er
 		r.Audit.Reason = err.Code
 		return r.Redirect(a.errorAddress(r.Snapshot, err))
 	}
-	return a.withWayBack(r, err, &page.Problem{
+	return a.withReturnLink(r, err, &page.Problem{
 		Status: http.StatusBadRequest, Reason: err.Code, Title: "The client's request is not valid",
 		Advice: "Its maker has to mend this: " + err.Description + ".",
 	})
 }
 
-func (a *authorization) withWayBack(r *login.Request, err *Error, problem *page.Problem) *page.Problem {
+func (a *authorization) withReturnLink(r *login.Request, err *Error, problem *page.Problem) *page.Problem {
 	problem.Link = template.URL(a.errorAddress(r.Snapshot, err)) //nolint:gosec // parseRedirect has checked the scheme
 	problem.LinkText = "Return to " + Destination(a.Redirect)
 	return problem
@@ -228,7 +228,7 @@ func (b *Broker) Resume(r *login.Request, intent login.Intent, session *login.Se
 	if _, explained := errors.AsType[*page.Problem](failure); !explained && !errors.Is(failure, login.ErrEnded) {
 		err = AsError(failure)
 	}
-	return a.withWayBack(r, err, r.ProblemOf(failure))
+	return a.withReturnLink(r, err, r.ProblemOf(failure))
 }
 
 func (b *Broker) createGrant(r *login.Request, a *authorization, session *login.Session) error {

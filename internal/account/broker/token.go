@@ -50,8 +50,8 @@ func readForm(r *login.Request) (client string, err error) {
 	return hashClientID(id), nil
 }
 
-// presented opens the credential in a form's field, for the client that it was given to.
-func (b *Broker) presented(r *login.Request, client, field string, kinds ...kind) (*credential, error) {
+// formCredential opens the credential in a form's field, for the client that it was given to.
+func (b *Broker) formCredential(r *login.Request, client, field string, kinds ...kind) (*credential, error) {
 	if r.PostForm.Get(field) == "" {
 		return nil, &Error{Code: "invalid_request", Description: field + " is missing"}
 	}
@@ -82,12 +82,12 @@ func (b *Broker) Token(r *login.Request) error {
 	default:
 		return &Error{Code: "unsupported_grant_type", Description: "grant_type must be authorization_code or refresh_token"}
 	}
-	c, err := b.presented(r, client, field, k)
+	c, err := b.formCredential(r, client, field, k)
 	if err != nil {
 		return err
 	}
 	if k == kindCode {
-		if err := checkProof(r.PostForm, c.session.Grant); err != nil {
+		if err := checkPKCE(r.PostForm, c.session.Grant); err != nil {
 			return err
 		}
 	}
@@ -111,8 +111,8 @@ func (b *Broker) Token(r *login.Request) error {
 	return nil
 }
 
-// checkProof comes before anything changes, as a code alone proves nothing.
-func checkProof(form url.Values, grant *login.Grant) error {
+// checkPKCE comes before anything changes, as a code alone proves nothing.
+func checkPKCE(form url.Values, grant *login.Grant) error {
 	verifier := form.Get("code_verifier")
 	if !verifierSyntax.MatchString(verifier) || subtle.ConstantTimeCompare([]byte(oauth2.S256ChallengeFromVerifier(verifier)), []byte(grant.Challenge)) != 1 {
 		return &Error{Code: "invalid_grant", Description: "code_verifier does not match the code_challenge"}
@@ -155,11 +155,11 @@ func (b *Broker) refresh(r *login.Request, c *credential) (*login.Session, error
 		s.Grant.Generation++
 		s.Grant.Rotations = slices.Insert(s.Grant.Rotations[:min(len(s.Grant.Rotations), maxRotations-1)], 0, b.login.Now())
 	}
-	if err := c.sessions.List(r.Context(), c.session); err != nil {
+	if err := c.sessions.AddToIndex(r.Context(), c.session); err != nil {
 		return nil, err
 	}
 	session, err := login.Await(r.Context(), func() (*login.Session, error) {
-		return c.sessions.Confirm(r.Context(), c.session.ID, current, rotate)
+		return c.sessions.Refresh(r.Context(), c.session.ID, current, rotate)
 	})
 	if !errors.Is(err, errRotated) {
 		return session, err
@@ -197,7 +197,7 @@ func (b *Broker) Revoke(r *login.Request) error {
 	if err != nil {
 		return err
 	}
-	c, err := b.presented(r, client, "token", kindAccess, kindRefresh)
+	c, err := b.formCredential(r, client, "token", kindAccess, kindRefresh)
 	if err == nil {
 		err = c.sessions.Delete(r.Context(), c.session.ID)
 	}

@@ -16,8 +16,8 @@ const (
 	// SessionCookie holds a browser session's id, and nothing else.
 	SessionCookie = "mcp-gateway-session"
 
-	// confirmInterval is how old a browser's claims get before the provider is asked again.
-	confirmInterval = 5 * time.Minute
+	// refreshInterval is how old a browser's claims get before the provider is asked again.
+	refreshInterval = 5 * time.Minute
 	// outageGrace bounds how long old claims serve while the provider is down.
 	outageGrace = time.Hour
 	// outageRetry is the least time between attempts during an outage.
@@ -74,23 +74,23 @@ func (s *Service) Logout(r *Request) error {
 	return r.Redirect(r.Snapshot.URL + "/")
 }
 
-func (all *Sessions) endBrowser(r *Request) error {
-	session, err := all.browser(r.Context(), CookieValue(r.Request, r.Snapshot, SessionCookie))
+func (ss *Sessions) endBrowser(r *Request) error {
+	session, err := ss.browser(r.Context(), CookieValue(r.Request, r.Snapshot, SessionCookie))
 	if errors.Is(err, ErrEnded) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	r.Note(session)
-	return all.Delete(r.Context(), session.ID)
+	return ss.Delete(r.Context(), session.ID)
 }
 
 // browser refuses a grant's id, which the client's tokens give away.
-func (all *Sessions) browser(ctx context.Context, cookie string) (*Session, error) {
+func (ss *Sessions) browser(ctx context.Context, cookie string) (*Session, error) {
 	if cookie == "" {
 		return nil, ErrEnded
 	}
-	session, err := all.Get(ctx, cookie)
+	session, err := ss.Get(ctx, cookie)
 	if err == nil && session.Grant != nil {
 		return nil, ErrEnded
 	}
@@ -108,8 +108,8 @@ func (s *Service) Browser(ctx context.Context, snapshot *live.Snapshot, cookie s
 		return nil, err
 	}
 	now := s.Now()
-	if session.due(now) {
-		return sessions.confirmBrowser(ctx, session)
+	if session.refreshDue(now) {
+		return sessions.refreshBrowser(ctx, session)
 	}
 	// Writing down each use would cost a disk flush for each call.
 	if now.Sub(session.Seen) < min(time.Minute, snapshot.Login.Browser.Idle/10) {
@@ -121,21 +121,21 @@ func (s *Service) Browser(ctx context.Context, snapshot *live.Snapshot, cookie s
 	})
 }
 
-func (s *Session) due(now time.Time) bool {
-	return s.RefreshToken != "" && (now.Sub(s.Confirmed) >= confirmInterval || !now.Before(s.Vouched))
+func (s *Session) refreshDue(now time.Time) bool {
+	return s.RefreshToken != "" && (now.Sub(s.Refreshed) >= refreshInterval || !now.Before(s.ClaimsExpire))
 }
 
 var errFresh = errors.New("another request has confirmed the session")
 
-func (all *Sessions) confirmBrowser(ctx context.Context, old *Session) (*Session, error) {
-	now := all.service.Now()
-	usable := now.Before(old.Vouched) && now.Sub(old.Confirmed) < outageGrace
-	if usable && now.Before(old.Postponed) {
+func (ss *Sessions) refreshBrowser(ctx context.Context, old *Session) (*Session, error) {
+	now := ss.service.Now()
+	usable := now.Before(old.ClaimsExpire) && now.Sub(old.Refreshed) < outageGrace
+	if usable && now.Before(old.RetryAt) {
 		return old, nil
 	}
 	session, err := Await(ctx, func() (*Session, error) {
-		return all.Confirm(ctx, old.ID, func(s *Session) error {
-			if !s.due(now) || (usable && now.Before(s.Postponed)) {
+		return ss.Refresh(ctx, old.ID, func(s *Session) error {
+			if !s.refreshDue(now) || (usable && now.Before(s.RetryAt)) {
 				return errFresh
 			}
 			return nil
@@ -143,12 +143,12 @@ func (all *Sessions) confirmBrowser(ctx context.Context, old *Session) (*Session
 	})
 	switch {
 	case errors.Is(err, errFresh):
-		return all.Get(ctx, old.ID)
+		return ss.Get(ctx, old.ID)
 	case err == nil || errors.Is(err, ErrEnded) || errors.Is(err, store.ErrUnavailable) || !usable:
 		return session, err
 	}
-	return all.Update(ctx, old.ID, func(s *Session) error {
-		s.Postponed, s.Seen = all.service.Now().Add(outageRetry), now
+	return ss.Update(ctx, old.ID, func(s *Session) error {
+		s.RetryAt, s.Seen = ss.service.Now().Add(outageRetry), now
 		return nil
 	})
 }

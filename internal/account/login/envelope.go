@@ -25,16 +25,16 @@ func (s *Service) Wrap(r *Request, binding string, content any) (string, error) 
 		return "", err
 	}
 	plain, err := json.Marshal(envelope{s.clock.Now().Add(EnvelopeLife).Unix(), inner})
-	return base64.RawURLEncoding.EncodeToString(r.Snapshot.Keys().Envelopes.Lock(plain, binding)), err
+	return base64.RawURLEncoding.EncodeToString(r.Snapshot.Keys().Envelopes.Encrypt(plain, binding)), err
 }
 
 // Unwrap reports whether wrapped is genuine and fresh, and if so fills content.
 func (s *Service) Unwrap(r *Request, binding, wrapped string, content any) bool {
-	locked, err := base64.RawURLEncoding.DecodeString(wrapped)
+	ciphertext, err := base64.RawURLEncoding.DecodeString(wrapped)
 	if err != nil {
 		return false
 	}
 	var e envelope
-	plain, ok := r.Snapshot.Keys().Envelopes.Unlock(locked, binding)
+	plain, ok := r.Snapshot.Keys().Envelopes.Decrypt(ciphertext, binding)
 	return ok && json.Unmarshal(plain, &e) == nil && s.clock.Now().Unix() < e.Expires && json.Unmarshal(e.Content, content) == nil
 }

@@ -96,13 +96,13 @@ func (s *Service) Finish(r *Request) (*Session, Intent, error) {
 		return nil, p.Intent, r.Retry(http.StatusBadRequest, "login_issuer", "The answer did not come from your company's provider", fmt.Errorf("iss is %.200q", iss))
 	}
 	if code := query.Get("error"); code != "" {
-		return nil, p.Intent, r.providerSaidNo(code, query.Get("error_description"))
+		return nil, p.Intent, r.providerError(code, query.Get("error_description"))
 	}
 	session, err := s.redeem(r, c, query.Get("code"), &p)
 	return session, p.Intent, err
 }
 
-func (r *Request) providerSaidNo(code, description string) *page.Problem {
+func (r *Request) providerError(code, description string) *page.Problem {
 	problem := r.Retry(http.StatusForbidden, "login_refused", "The provider did not sign you in", fmt.Errorf("%.64q: %.300q", code, description))
 	if code == "access_denied" {
 		problem.Advice = "Either you cancelled, or your account is not assigned to this application. Start again, or ask your administrator for access."
@@ -123,7 +123,7 @@ func (s *Service) redeem(r *Request, c *client, code string, p *pending) (*Sessi
 	}
 	now := s.Now()
 	session := &Session{Issuer: p.Issuer, Scopes: c.Scopes, RefreshToken: refreshToken, Started: now}
-	session.take(answer, now)
+	session.setClaims(answer, now)
 	id, err := session.Identity(r.Snapshot)
 	if err != nil {
 		return nil, r.Retry(http.StatusBadGateway, "token_bad_claims", "The provider did not say who you are in a form that the gateway reads", err)
@@ -135,13 +135,13 @@ func (s *Service) redeem(r *Request, c *client, code string, p *pending) (*Sessi
 	return session, nil
 }
 
-func exchange(ctx context.Context, c *client, code string, p *pending) (answer statement, refreshToken string, err error) {
+func exchange(ctx context.Context, c *client, code string, p *pending) (answer userClaims, refreshToken string, err error) {
 	token, err := c.Exchange(ctx, code, oauth2.VerifierOption(p.Verifier))
 	if err != nil {
 		_, cause := tokenFailure(err)
 		return answer, "", cause
 	}
-	switch answer, err = c.read(ctx, token); {
+	switch answer, err = c.verify(ctx, token); {
 	case err != nil:
 	case answer.claims == nil:
 		err = errors.New("the provider sent no ID token")

@@ -113,38 +113,38 @@ func (c *client) context(ctx context.Context) (context.Context, context.CancelFu
 	return context.WithTimeout(gooidc.ClientContext(context.WithoutCancel(ctx), c.client), providerTimeout)
 }
 
-// A statement is what the provider's token endpoint said of a user.
-type statement struct {
+// A userClaims is what the provider's token endpoint said of a user.
+type userClaims struct {
 	claims  json.RawMessage // nil if there was no ID token
 	nonce   string
 	expires time.Time
 	scopes  []string // nil if they are as requested
 }
 
-func (c *client) read(ctx context.Context, token *oauth2.Token) (statement, error) {
-	var st statement
+func (c *client) verify(ctx context.Context, token *oauth2.Token) (userClaims, error) {
+	var user userClaims
 	if scope, _ := token.Extra("scope").(string); scope != "" {
-		st.scopes = strings.Fields(scope)
+		user.scopes = strings.Fields(scope)
 	}
 	raw, _ := token.Extra("id_token").(string)
 	if raw == "" {
-		return st, nil
+		return user, nil
 	}
 	keys := &keySet{cache: c.keys}
 	id, err := gooidc.NewVerifier(c.source.Issuer, keys, &gooidc.Config{ClientID: c.ClientID, Now: c.now, SupportedSigningAlgs: oidc.Algorithms}).Verify(ctx, raw)
 	if keys.unavailable {
-		return st, fmt.Errorf("%w: %w", errProviderDown, err)
+		return user, fmt.Errorf("%w: %w", errProviderDown, err)
 	} else if err != nil {
-		return st, fmt.Errorf("the ID token: %w", err)
+		return user, fmt.Errorf("the ID token: %w", err)
 	}
 	var party struct {
 		Authorized string `json:"azp"`
 	}
 	if id.Claims(&party) != nil || (party.Authorized != "" && party.Authorized != c.ClientID) {
-		return st, errors.New("the ID token was issued to another client")
+		return user, errors.New("the ID token was issued to another client")
 	}
-	st.nonce, st.expires = id.Nonce, id.Expiry
-	return st, id.Claims(&st.claims)
+	user.nonce, user.expires = id.Nonce, id.Expiry
+	return user, id.Claims(&user.claims)
 }
 
 var errProviderDown = errors.New("the provider is out of reach")

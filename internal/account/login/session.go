@@ -56,13 +56,13 @@ type Session struct {
 
 	Started time.Time `json:"started"`
 	Seen    time.Time `json:"seen"`
-	// Confirmed is when the provider last vouched for Claims, and Vouched until when.
-	Confirmed time.Time `json:"confirmed"`
-	Vouched   time.Time `json:"vouched"`
-	// Lease keeps others from asking the provider until then.
-	Lease time.Time `json:"lease,omitzero"`
-	// Postponed spares a provider that is down until then.
-	Postponed time.Time `json:"postponed,omitzero"`
+	// Refreshed is when the provider last vouched for Claims, and ClaimsExpire until when.
+	Refreshed    time.Time `json:"confirmed"`
+	ClaimsExpire time.Time `json:"vouched"`
+	// LeaseExpires keeps others from asking the provider until then.
+	LeaseExpires time.Time `json:"lease,omitzero"`
+	// RetryAt spares a provider that is down until then.
+	RetryAt time.Time `json:"postponed,omitzero"`
 
 	// Grant is nil in a browser's session.
 	Grant *Grant `json:"grant,omitempty"`
@@ -97,7 +97,7 @@ func (s *Session) End(settings *config.Login) time.Time {
 	}
 	ends := []time.Time{s.Started.Add(life.Max), s.Seen.Add(life.Idle)}
 	if s.RefreshToken == "" { // the provider cannot be asked again
-		ends = append(ends, s.Vouched)
+		ends = append(ends, s.ClaimsExpire)
 	}
 	if s.Grant != nil && !s.Grant.Redeemed {
 		ends = append(ends, s.Started.Add(CodeLife))
@@ -142,27 +142,27 @@ func (s *Service) Sessions(snapshot *live.Snapshot) (*Sessions, error) {
 }
 
 // alive holds a session against today's settings, which may be stricter than those it began under.
-func (all *Sessions) alive(s *Session) bool {
-	return s != nil && s.Issuer == all.snapshot.Login.Issuer.URL && all.service.Now().Before(s.End(all.snapshot.Login))
+func (ss *Sessions) alive(s *Session) bool {
+	return s != nil && s.Issuer == ss.snapshot.Login.Issuer.URL && ss.service.Now().Before(s.End(ss.snapshot.Login))
 }
 
 // Get returns a session that is alive, or ErrEnded.
-func (all *Sessions) Get(ctx context.Context, id string) (*Session, error) {
-	s, err := all.records.Get(ctx, id)
-	if err == nil && !all.alive(s) {
+func (ss *Sessions) Get(ctx context.Context, id string) (*Session, error) {
+	s, err := ss.records.Get(ctx, id)
+	if err == nil && !ss.alive(s) {
 		return nil, ErrEnded
 	}
 	return s, err
 }
 
 // Update changes a session atomically. edit may run several times, and may return store.ErrKeep.
-func (all *Sessions) Update(ctx context.Context, id string, edit func(*Session) error) (*Session, error) {
-	s, err := all.records.Update(ctx, id, func(s *Session) (*Session, time.Time, error) {
-		if !all.alive(s) {
+func (ss *Sessions) Update(ctx context.Context, id string, edit func(*Session) error) (*Session, error) {
+	s, err := ss.records.Update(ctx, id, func(s *Session) (*Session, time.Time, error) {
+		if !ss.alive(s) {
 			return nil, time.Time{}, ErrEnded
 		}
 		err := edit(s)
-		return s, s.End(all.snapshot.Login), err
+		return s, s.End(ss.snapshot.Login), err
 	})
 	if err == nil && s == nil {
 		err = ErrEnded
@@ -171,7 +171,7 @@ func (all *Sessions) Update(ctx context.Context, id string, edit func(*Session) 
 }
 
 // Delete ends a session.
-func (all *Sessions) Delete(ctx context.Context, id string) error { return all.records.Delete(ctx, id) }
+func (ss *Sessions) Delete(ctx context.Context, id string) error { return ss.records.Delete(ctx, id) }
 
 func userKey(s *Session, grants bool) string {
 	return string(seal.AppendFields(nil, s.Issuer, s.Subject, fmt.Sprint(grants)))
@@ -179,53 +179,53 @@ func userKey(s *Session, grants bool) string {
 
 // Create gives s its id and stores it. It is listed first, so that no grant
 // can exist that its user cannot see and revoke.
-func (all *Sessions) Create(ctx context.Context, s *Session) error {
+func (ss *Sessions) Create(ctx context.Context, s *Session) error {
 	s.ID = rand.Text()
-	err := all.List(ctx, s)
+	err := ss.AddToIndex(ctx, s)
 	if err == nil {
-		_, err = all.records.Update(ctx, s.ID, func(*Session) (*Session, time.Time, error) { return s, s.End(all.snapshot.Login), nil })
+		_, err = ss.records.Update(ctx, s.ID, func(*Session) (*Session, time.Time, error) { return s, s.End(ss.snapshot.Login), nil })
 	}
 	return err
 }
 
-// List makes sure that s is in its user's list. During a rotation it also locks
+// AddToIndex makes sure that s is in its user's list. During a rotation it also locks
 // the list anew, or a grant that is in use would outlive it.
-func (all *Sessions) List(ctx context.Context, s *Session) error {
+func (ss *Sessions) AddToIndex(ctx context.Context, s *Session) error {
 	key := userKey(s, s.Grant != nil)
-	ended, err := all.endedAmong(ctx, key, s.ID)
+	ended, err := ss.endedInIndex(ctx, key, s.ID)
 	if err != nil {
 		return err
 	}
 	var evicted []string
-	_, err = all.byUser.Update(ctx, key, func(listed *[]string) (*[]string, time.Time, error) {
+	_, err = ss.byUser.Update(ctx, key, func(listed *[]string) (*[]string, time.Time, error) {
 		var ids []string
 		if evicted = nil; listed != nil {
 			ids = slices.DeleteFunc(*listed, func(id string) bool { return slices.Contains(ended, id) })
 		}
 		if !slices.Contains(ids, s.ID) {
 			ids = append(ids, s.ID)
-		} else if len(all.snapshot.Keys().Secrets) == 1 {
+		} else if len(ss.snapshot.Keys().Secrets) == 1 {
 			return nil, time.Time{}, store.ErrKeep
 		}
 		cut := max(0, len(ids)-MaxSessions)
 		evicted, ids = ids[:cut], ids[cut:]
-		return &ids, all.service.Now().Add(config.MaxSessionLife), nil
+		return &ids, ss.service.Now().Add(config.MaxSessionLife), nil
 	})
 	for i := 0; err == nil && i < len(evicted); i++ {
-		err = all.Delete(ctx, evicted[i])
+		err = ss.Delete(ctx, evicted[i])
 	}
 	return err
 }
 
-// endedAmong looks for room for a new id in a list that is full.
-func (all *Sessions) endedAmong(ctx context.Context, key, newID string) (ended []string, err error) {
-	listed, err := all.byUser.Get(ctx, key)
+// endedInIndex looks for room for a new id in a list that is full.
+func (ss *Sessions) endedInIndex(ctx context.Context, key, newID string) (ended []string, err error) {
+	listed, err := ss.byUser.Get(ctx, key)
 	if listed == nil || len(*listed) < MaxSessions || slices.Contains(*listed, newID) {
 		return nil, err
 	}
 	// The newest may be listed and not stored yet.
 	for _, id := range (*listed)[:MaxSessions*9/10] {
-		if s, err := all.records.Get(ctx, id); err != nil {
+		if s, err := ss.records.Get(ctx, id); err != nil {
 			return nil, err
 		} else if s == nil {
 			ended = append(ended, id)
@@ -235,13 +235,13 @@ func (all *Sessions) endedAmong(ctx context.Context, key, newID string) (ended [
 }
 
 // Grants lists the grants of the user of s, the newest first.
-func (all *Sessions) Grants(ctx context.Context, s *Session) (grants []*Session, err error) {
-	listed, err := all.byUser.Get(ctx, userKey(s, true))
+func (ss *Sessions) Grants(ctx context.Context, s *Session) (grants []*Session, err error) {
+	listed, err := ss.byUser.Get(ctx, userKey(s, true))
 	if listed == nil {
 		return nil, err
 	}
 	for _, id := range slices.Backward(*listed) {
-		if grant, err := all.Get(ctx, id); err == nil && grant.Grant.Redeemed {
+		if grant, err := ss.Get(ctx, id); err == nil && grant.Grant.Redeemed {
 			grants = append(grants, grant)
 		} else if err != nil && !errors.Is(err, ErrEnded) {
 			return nil, err

@@ -38,9 +38,10 @@ func New[T any](body string) *Page[T] {
 	return &Page[T]{template.Must(template.Must(t.Parse(layout)).Parse(body)), contentPolicy + "; form-action 'self'"}
 }
 
-// Leaving is for a page whose form ends in redirects to other sites, which
-// browsers hold against form-action too.
-func (p *Page[T]) Leaving() *Page[T] { return &Page[T]{p.template, contentPolicy} }
+// AllowFormRedirects returns the page without the form-action directive. A form
+// that ends in a redirect to another site needs this, because browsers apply
+// form-action to redirects too.
+func (p *Page[T]) AllowFormRedirects() *Page[T] { return &Page[T]{p.template, contentPolicy} }
 
 // Write sends the page.
 func (p *Page[T]) Write(w http.ResponseWriter, status int, data T) error {

@@ -56,7 +56,7 @@ func CheckLive(ctx context.Context, path string) (*Report, error) {
 	defer closeAll()
 	r := &Report{}
 	for _, issuer := range s.Auth.Issuers {
-		if err := tryIssuer(ctx, s, issuer); err != nil {
+		if err := checkIssuer(ctx, s, issuer); err != nil {
 			r.errorf(s.Declared[issuer.URL], "issuer %s: %v", issuer.URL, err)
 		} else {
 			r.Reached = append(r.Reached, "issuer "+issuer.URL)
@@ -68,7 +68,7 @@ func CheckLive(ctx context.Context, path string) (*Report, error) {
 	return r, nil
 }
 
-func tryIssuer(ctx context.Context, s *live.Snapshot, issuer authn.Issuer) error {
+func checkIssuer(ctx context.Context, s *live.Snapshot, issuer authn.Issuer) error {
 	source := oidc.Source{Issuer: issuer.URL, JWKSURL: issuer.JWKSURL, JWKSFile: issuer.JWKSFile, CAFile: issuer.CAFile}
 	keys, err := oidc.NewKeyCache(source, time.Now, slog.New(slog.DiscardHandler))
 	if err != nil {

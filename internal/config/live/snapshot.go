@@ -54,7 +54,7 @@ type Route struct {
 type Keys struct {
 	Secrets         seal.Secrets
 	Sessions, Tasks *seal.Sealer
-	// Records locks what is stored, and Envelopes what a browser carries during a sign-in.
+	// Records encrypts what is stored, and Envelopes what a browser carries during a sign-in.
 	Records, Envelopes *seal.Box
 	// KeySet publishes the keys of assertions.
 	KeySet func() ([]byte, error)

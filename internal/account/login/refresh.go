@@ -15,36 +15,36 @@ const leaseLife = 2*providerTimeout + 5*time.Second
 // ErrBusy means that another request is asking the provider about the session.
 var ErrBusy = errors.New("the session is being confirmed")
 
-// Confirm asks the provider again, takes up the claims that it gives now, and
+// Refresh asks the provider again, takes up the claims that it gives now, and
 // ends the session if it says no.
 //
 // Providers revoke a login whose refresh token is used twice, so one request
 // at a time asks, across replicas. before runs as the lease is taken and can
 // call the whole thing off; after runs in the update that stores the answer.
-func (all *Sessions) Confirm(ctx context.Context, id string, before func(*Session) error, after func(*Session)) (*Session, error) {
+func (ss *Sessions) Refresh(ctx context.Context, id string, before func(*Session) error, after func(*Session)) (*Session, error) {
 	ctx = context.WithoutCancel(ctx)
-	leased, err := all.Update(ctx, id, func(s *Session) error {
-		now := all.service.Now()
+	leased, err := ss.Update(ctx, id, func(s *Session) error {
+		now := ss.service.Now()
 		if err := before(s); err != nil {
 			return err
 		}
-		if now.Before(s.Lease) {
+		if now.Before(s.LeaseExpires) {
 			return ErrBusy
 		}
-		s.Lease = now.Add(leaseLife)
+		s.LeaseExpires = now.Add(leaseLife)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	refreshToken, answer, failure := all.ask(ctx, leased)
+	refreshToken, answer, failure := ss.askProvider(ctx, leased)
 	if errors.Is(failure, ErrEnded) {
-		return nil, errors.Join(failure, all.Delete(ctx, id))
+		return nil, errors.Join(failure, ss.Delete(ctx, id))
 	}
-	s, err := all.Update(ctx, id, func(s *Session) error {
-		s.Lease, s.RefreshToken = time.Time{}, refreshToken
+	s, err := ss.Update(ctx, id, func(s *Session) error {
+		s.LeaseExpires, s.RefreshToken = time.Time{}, refreshToken
 		if failure == nil {
-			s.take(answer, all.service.Now())
+			s.setClaims(answer, ss.service.Now())
 			after(s)
 		}
 		return nil
@@ -55,12 +55,12 @@ func (all *Sessions) Confirm(ctx context.Context, id string, before func(*Sessio
 	return s, err
 }
 
-// ask returns the refresh token to keep, also when it fails.
-func (all *Sessions) ask(ctx context.Context, s *Session) (refreshToken string, answer statement, err error) {
+// askProvider returns the refresh token to keep, also when it fails.
+func (ss *Sessions) askProvider(ctx context.Context, s *Session) (refreshToken string, answer userClaims, err error) {
 	if s.RefreshToken == "" {
 		return "", answer, fmt.Errorf("%w: the provider gave no refresh token", ErrEnded)
 	}
-	c, err := all.service.client(ctx, all.snapshot)
+	c, err := ss.service.client(ctx, ss.snapshot)
 	if err != nil {
 		return s.RefreshToken, answer, err
 	}
@@ -74,31 +74,31 @@ func (all *Sessions) ask(ctx context.Context, s *Session) (refreshToken string, 
 		}
 		return s.RefreshToken, answer, cause
 	}
-	if answer, err = c.read(ctx, token); err != nil {
+	if answer, err = c.verify(ctx, token); err != nil {
 		return token.RefreshToken, answer, err
 	}
 	next := *s
-	next.take(answer, all.service.Now())
-	id, err := next.Identity(all.snapshot)
+	next.setClaims(answer, ss.service.Now())
+	id, err := next.Identity(ss.snapshot)
 	switch {
 	case err != nil:
 	case id.Subject != s.Subject:
 		err = fmt.Errorf("%w: the provider now names another subject", ErrEnded)
-	case all.snapshot.Policy.Blocked(id):
+	case ss.snapshot.Policy.Blocked(id):
 		err = ErrBlocked
 	}
 	return token.RefreshToken, answer, err
 }
 
-// take keeps the old claims if the provider sent no ID token, as it may at a refresh.
-func (s *Session) take(answer statement, now time.Time) {
+// setClaims keeps the old claims if the provider sent no ID token, as it may at a refresh.
+func (s *Session) setClaims(answer userClaims, now time.Time) {
 	if answer.claims != nil {
-		s.Claims, s.Vouched = answer.claims, answer.expires
+		s.Claims, s.ClaimsExpire = answer.claims, answer.expires
 	} else {
-		s.Vouched = now.Add(s.Vouched.Sub(s.Confirmed))
+		s.ClaimsExpire = now.Add(s.ClaimsExpire.Sub(s.Refreshed))
 	}
 	if answer.scopes != nil {
 		s.Scopes = answer.scopes
 	}
-	s.Confirmed, s.Seen = now, now
+	s.Refreshed, s.Seen = now, now
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"mcp-gateway/internal/account/login"
+	"mcp-gateway/internal/store"
 )
 
 const (
@@ -100,7 +101,7 @@ func (b *Broker) Token(r *login.Request) error {
 	}
 	session, err := redeem(r, c)
 	if errors.Is(err, errReplayed) {
-		if err := c.sessions.Delete(context.WithoutCancel(r.Context()), c.session.ID); err != nil {
+		if err := c.sessions.DeleteEventually(r.Context(), c.session.ID); err != nil {
 			return err
 		}
 	}
@@ -141,30 +142,66 @@ func (b *Broker) redeemCode(r *login.Request, c *credential) (*login.Session, er
 
 // refresh asks the provider again, so that a user who was removed there loses access.
 func (b *Broker) refresh(r *login.Request, c *credential) (*login.Session, error) {
-	current := func(s *login.Session) error {
-		behind := s.Grant.Generation - c.number
-		switch {
-		case behind == 0:
-			return nil
-		case behind > 0 && behind <= int64(len(s.Grant.Rotations)) && b.login.Now().Sub(s.Grant.Rotations[behind-1]) <= refreshGrace:
-			return errRotated
-		}
-		return errReplayed
-	}
-	rotate := func(s *login.Session) {
-		s.Grant.Generation++
-		s.Grant.Rotations = slices.Insert(s.Grant.Rotations[:min(len(s.Grant.Rotations), maxRotations-1)], 0, b.login.Now())
-	}
+	check := func(s *login.Session) error { return checkGeneration(s.Grant, c.number, b.login.Now()) }
+	onSuccess := func(s *login.Session) { rotate(s.Grant, c.number, b.login.Now()) }
 	if err := c.sessions.AddToIndex(r.Context(), c.session); err != nil {
 		return nil, err
 	}
-	session, err := login.Await(r.Context(), func() (*login.Session, error) {
-		return c.sessions.Refresh(r.Context(), c.session.ID, current, rotate)
-	})
-	if !errors.Is(err, errRotated) {
-		return session, err
+	session, err := c.sessions.Refresh(r.Context(), c.session.ID, check, onSuccess)
+	if errors.Is(err, errRotated) {
+		session, err = c.reload(r)
 	}
-	if session, err = c.sessions.Get(r.Context(), c.session.ID); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	c.markDelivered(r.Context(), session.Grant.Generation)
+	return session, nil
+}
+
+// checkGeneration returns nil if a refresh token of this generation may be
+// redeemed, errRotated if it was replaced within refreshGrace, or errReplayed.
+func checkGeneration(grant *login.Grant, generation int64, now time.Time) error {
+	switch behind := grant.Generation - generation; {
+	case behind == 0:
+		return nil
+	case behind > 0 && behind <= int64(len(grant.Rotations)) && now.Sub(grant.Rotations[behind-1]) <= refreshGrace:
+		return errRotated
+	case behind == 1 && grant.Undelivered:
+		return nil
+	}
+	return errReplayed
+}
+
+// rotate replaces the refresh token of this generation. If its successor exists
+// already and was never delivered, that successor is issued again.
+func rotate(grant *login.Grant, generation int64, now time.Time) {
+	if grant.Generation == generation {
+		grant.Generation++
+		grant.Rotations = slices.Insert(grant.Rotations[:min(len(grant.Rotations), maxRotations-1)], 0, now)
+	} else {
+		grant.Rotations[0] = now
+	}
+	grant.Undelivered = true
+}
+
+// markDelivered records that the client is being sent a refresh token of this
+// generation. It is a write of its own, because the write that rotates the token
+// can take effect and yet be reported as failed, and the client then gets a 503.
+func (c *credential) markDelivered(ctx context.Context, generation int64) {
+	// If this fails, the previous token merely stays valid until the next refresh.
+	_, _ = c.sessions.Update(ctx, c.session.ID, func(s *login.Session) error {
+		if s.Grant.Generation != generation || !s.Grant.Undelivered {
+			return store.ErrKeep
+		}
+		s.Grant.Undelivered = false
+		return nil
+	})
+}
+
+// reload returns the grant as another request has just refreshed it.
+func (c *credential) reload(r *login.Request) (*login.Session, error) {
+	session, err := c.sessions.Get(r.Context(), c.session.ID)
+	if err != nil {
 		return nil, err
 	}
 	id, err := session.Identity(r.Snapshot)

@@ -116,7 +116,7 @@ func (s *Service) Browser(ctx context.Context, snapshot *live.Snapshot, cookie s
 		return session, nil
 	}
 	return sessions.Update(ctx, cookie, func(s *Session) error {
-		s.Seen = now
+		s.touch(now)
 		return nil
 	})
 }
@@ -125,47 +125,34 @@ func (s *Session) refreshDue(now time.Time) bool {
 	return s.RefreshToken != "" && (now.Sub(s.Refreshed) >= refreshInterval || !now.Before(s.ClaimsExpire))
 }
 
-var errFresh = errors.New("another request has confirmed the session")
+var errNotDue = errors.New("another request has refreshed the session")
 
+// refreshBrowser refreshes a browser's session. If the provider is down, the old
+// claims stay in use until they expire, for outageGrace at most.
 func (ss *Sessions) refreshBrowser(ctx context.Context, old *Session) (*Session, error) {
 	now := ss.service.Now()
 	usable := now.Before(old.ClaimsExpire) && now.Sub(old.Refreshed) < outageGrace
 	if usable && now.Before(old.RetryAt) {
 		return old, nil
 	}
-	session, err := Await(ctx, func() (*Session, error) {
-		return ss.Refresh(ctx, old.ID, func(s *Session) error {
-			if !s.refreshDue(now) || (usable && now.Before(s.RetryAt)) {
-				return errFresh
-			}
-			return nil
-		}, func(*Session) {})
-	})
+	stillDue := func(s *Session) error {
+		if !s.refreshDue(now) || (usable && now.Before(s.RetryAt)) {
+			return errNotDue
+		}
+		return nil
+	}
+	session, err := ss.Refresh(ctx, old.ID, stillDue, func(*Session) {})
 	switch {
-	case errors.Is(err, errFresh):
+	case errors.Is(err, errNotDue):
 		return ss.Get(ctx, old.ID)
 	case err == nil || errors.Is(err, ErrEnded) || errors.Is(err, store.ErrUnavailable) || !usable:
 		return session, err
 	}
 	return ss.Update(ctx, old.ID, func(s *Session) error {
-		s.RetryAt, s.Seen = ss.service.Now().Add(outageRetry), now
+		if s.Refreshed.Equal(old.Refreshed) { // or else another request has reached the provider
+			s.RetryAt = ss.service.Now().Add(outageRetry)
+		}
+		s.touch(now)
 		return nil
 	})
-}
-
-// Await repeats try while another request, on any replica, holds the lease.
-func Await(ctx context.Context, try func() (*Session, error)) (*Session, error) {
-	ctx, cancel := context.WithTimeout(ctx, providerTimeout)
-	defer cancel()
-	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		session, err := try()
-		if !errors.Is(err, ErrBusy) {
-			return session, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, err
-		case <-time.After(pause):
-		}
-	}
 }

@@ -2,67 +2,188 @@ package login
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
 
 	"golang.org/x/oauth2"
+
+	"mcp-gateway/internal/store"
 )
 
-// leaseLife outlasts a request to the provider, and discovery before it.
-const leaseLife = 2*providerTimeout + 5*time.Second
+const (
+	// leaseLife is long enough for discovery and then a request to the provider.
+	leaseLife = 2*providerTimeout + 5*time.Second
+	// takeoverDelay is how long a request waits before it takes over an expired
+	// lease. The holder may have a new refresh token that a store outage kept it
+	// from saving, and it retries every saveRetry.
+	takeoverDelay = 5 * time.Second
+)
 
-// ErrBusy means that another request is asking the provider about the session.
-var ErrBusy = errors.New("the session is being confirmed")
+var errBusy = errors.New("another request is refreshing the session")
 
-// Refresh asks the provider again, takes up the claims that it gives now, and
-// ends the session if it says no.
+// Refresh redeems the session's refresh token at the provider, and stores the
+// new token and claims. If the provider refuses the user, it ends the session.
 //
-// Providers revoke a login whose refresh token is used twice, so one request
-// at a time asks, across replicas. before runs as the lease is taken and can
-// call the whole thing off; after runs in the update that stores the answer.
-func (ss *Sessions) Refresh(ctx context.Context, id string, before func(*Session) error, after func(*Session)) (*Session, error) {
-	ctx = context.WithoutCancel(ctx)
-	leased, err := ss.Update(ctx, id, func(s *Session) error {
-		now := ss.service.Now()
-		if err := before(s); err != nil {
-			return err
+// Providers revoke a login whose refresh token is used twice. So a request first
+// takes a lease on the session, which excludes other requests on all replicas.
+// Refresh waits up to providerTimeout for another request's lease.
+//
+// check runs before the lease is taken, and cancels the refresh by returning an
+// error. onSuccess edits the session in the update that stores the new claims.
+// If the store fails, Refresh returns its error and the Service keeps retrying
+// that update, so onSuccess may take effect even though Refresh has failed.
+func (ss *Sessions) Refresh(ctx context.Context, id string, check func(*Session) error, onSuccess func(*Session)) (*Session, error) {
+	ctx, cancel := context.WithTimeout(ctx, providerTimeout)
+	defer cancel()
+	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+		// An attempt must finish even if the client hangs up, or a rotated token is lost.
+		session, err := ss.tryRefresh(context.WithoutCancel(ctx), id, check, onSuccess)
+		if !errors.Is(err, errBusy) {
+			return session, err
 		}
-		if now.Before(s.LeaseExpires) {
-			return ErrBusy
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(pause):
 		}
-		s.LeaseExpires = now.Add(leaseLife)
-		return nil
-	})
-	if err != nil {
-		return nil, err
 	}
-	refreshToken, answer, failure := ss.askProvider(ctx, leased)
-	if errors.Is(failure, ErrEnded) {
-		return nil, errors.Join(failure, ss.Delete(ctx, id))
-	}
-	s, err := ss.Update(ctx, id, func(s *Session) error {
-		s.LeaseExpires, s.RefreshToken = time.Time{}, refreshToken
-		if failure == nil {
-			s.setClaims(answer, ss.service.Now())
-			after(s)
-		}
-		return nil
-	})
-	if failure != nil {
-		return nil, failure
-	}
-	return s, err
 }
 
-// askProvider returns the refresh token to keep, also when it fails.
-func (ss *Sessions) askProvider(ctx context.Context, s *Session) (refreshToken string, answer userClaims, err error) {
+func (ss *Sessions) tryRefresh(ctx context.Context, id string, check func(*Session) error, onSuccess func(*Session)) (*Session, error) {
+	backlog := &ss.service.backlog
+	if err := backlog.flushSession(ctx, ss, id); err != nil {
+		return nil, err
+	}
+	if err := backlog.reserve(id); err != nil {
+		return nil, err
+	}
+	r := &refresh{sessionID: id, onSuccess: onSuccess}
+	leased, err := ss.takeLease(ctx, r, check)
+	if err != nil {
+		// A write that is reported as failed may still have been made. Saving
+		// this refresh later releases the lease in that case.
+		r.failure = errBusy
+		backlog.finish(r, r.leaseID != "" && errors.Is(err, store.ErrUnavailable))
+		return nil, err
+	}
+	r.newToken, r.user, r.failure = ss.askProvider(ctx, leased)
+	r.answered = ss.service.Now()
+
+	session, err := ss.save(ctx, r)
+	unsaved := errors.Is(err, store.ErrUnavailable)
+	backlog.finish(r, unsaved)
+	if unsaved && errors.Is(r.failure, ErrEnded) {
+		return nil, errors.Join(r.failure, err)
+	}
+	return session, err
+}
+
+// A refresh is one attempt to refresh a session, and its result. It does not
+// change once it is in the backlog.
+type refresh struct {
+	sessionID, leaseID string
+	// oldToken was sent to the provider. newToken is the one to use from now on.
+	// It can be new even if the attempt failed, as when the ID token is invalid.
+	oldToken, newToken string
+
+	failure   error // nil if user holds the provider's answer
+	user      userClaims
+	answered  time.Time
+	onSuccess func(*Session)
+}
+
+// takeLease gives r the session's lease, or returns errBusy.
+func (ss *Sessions) takeLease(ctx context.Context, r *refresh, check func(*Session) error) (*Session, error) {
+	session, err := ss.Update(ctx, r.sessionID, func(s *Session) error {
+		r.leaseID = ""
+		if err := check(s); err != nil {
+			return err
+		}
+		now := ss.service.Now()
+		switch {
+		case now.Before(s.LeaseExpires), now.Before(s.TakeoverAt):
+			return errBusy
+		case !s.LeaseExpires.IsZero() && s.TakeoverAt.IsZero():
+			// The delay counts from now, when the store is known to work.
+			s.TakeoverAt = now.Add(takeoverDelay)
+			return nil
+		}
+		r.leaseID, r.oldToken, r.newToken = rand.Text(), s.RefreshToken, s.RefreshToken
+		s.LeaseID, s.LeaseExpires, s.TakeoverAt = r.leaseID, now.Add(leaseLife), time.Time{}
+		return nil
+	})
+	if err == nil && r.leaseID == "" {
+		return nil, errBusy
+	}
+	return session, err
+}
+
+// save writes the result of r to the store, and returns the outcome of the
+// refresh. It is safe to repeat, however late.
+func (ss *Sessions) save(ctx context.Context, r *refresh) (*Session, error) {
+	var outcome error
+	session, err := ss.records.Update(ctx, r.sessionID, func(s *Session) (*Session, time.Time, error) {
+		if !ss.alive(s) {
+			return nil, time.Time{}, ErrEnded
+		}
+		if r.ends(s) {
+			outcome = r.failure
+			return nil, time.Time{}, nil
+		}
+		outcome = r.apply(s)
+		return s, s.End(ss.snapshot.Login), nil
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case outcome != nil:
+		return nil, outcome
+	case session == nil:
+		return nil, ErrEnded
+	}
+	return session, nil
+}
+
+// ends reports whether r is a refusal that still applies to s. It no longer
+// applies once another request holds the lease or has stored a newer token,
+// since the provider may only have refused a token that was already used.
+func (r *refresh) ends(s *Session) bool {
+	return errors.Is(r.failure, ErrEnded) && s.LeaseID == r.leaseID && s.RefreshToken == r.oldToken
+}
+
+// apply edits s with the result of r, and returns the outcome of the refresh.
+// If r has lost its lease, it only replaces the very token that it redeemed.
+func (r *refresh) apply(s *Session) error {
+	holdsLease := s.LeaseID == r.leaseID
+	if r.newToken != r.oldToken && (holdsLease || s.RefreshToken == r.oldToken) {
+		s.RefreshToken = r.newToken
+	}
+	if !holdsLease {
+		return errBusy
+	}
+	s.LeaseID, s.LeaseExpires, s.TakeoverAt = "", time.Time{}, time.Time{}
+	switch {
+	case errors.Is(r.failure, ErrEnded):
+		return errBusy // the provider refused an older token than the stored one, so try again
+	case r.failure != nil:
+		return r.failure
+	}
+	s.setClaims(r.user, r.answered)
+	r.onSuccess(s)
+	return nil
+}
+
+// askProvider redeems the refresh token of s. Even with an error, it returns
+// the refresh token to keep.
+func (ss *Sessions) askProvider(ctx context.Context, s *Session) (refreshToken string, user userClaims, err error) {
 	if s.RefreshToken == "" {
-		return "", answer, fmt.Errorf("%w: the provider gave no refresh token", ErrEnded)
+		return "", user, fmt.Errorf("%w: the provider gave no refresh token", ErrEnded)
 	}
 	c, err := ss.service.client(ctx, ss.snapshot)
 	if err != nil {
-		return s.RefreshToken, answer, err
+		return s.RefreshToken, user, err
 	}
 	ctx, cancel := c.context(ctx)
 	defer cancel()
@@ -72,13 +193,13 @@ func (ss *Sessions) askProvider(ctx context.Context, s *Session) (refreshToken s
 		if refused {
 			cause = fmt.Errorf("%w: %w", ErrEnded, cause)
 		}
-		return s.RefreshToken, answer, cause
+		return s.RefreshToken, user, cause
 	}
-	if answer, err = c.verify(ctx, token); err != nil {
-		return token.RefreshToken, answer, err
+	if user, err = c.verify(ctx, token); err != nil {
+		return token.RefreshToken, user, err
 	}
 	next := *s
-	next.setClaims(answer, ss.service.Now())
+	next.setClaims(user, ss.service.Now())
 	id, err := next.Identity(ss.snapshot)
 	switch {
 	case err != nil:
@@ -87,18 +208,28 @@ func (ss *Sessions) askProvider(ctx context.Context, s *Session) (refreshToken s
 	case ss.snapshot.Policy.Blocked(id):
 		err = ErrBlocked
 	}
-	return token.RefreshToken, answer, err
+	return token.RefreshToken, user, err
 }
 
-// setClaims keeps the old claims if the provider sent no ID token, as it may at a refresh.
-func (s *Session) setClaims(answer userClaims, now time.Time) {
-	if answer.claims != nil {
-		s.Claims, s.ClaimsExpire = answer.claims, answer.expires
+// setClaims records what the provider said at the given time. A provider may
+// leave the ID token out of a refresh. The old claims then stay, and are valid
+// for as long again as they were before.
+func (s *Session) setClaims(user userClaims, at time.Time) {
+	if user.claims != nil {
+		s.Claims, s.ClaimsExpire = user.claims, user.expires
 	} else {
-		s.ClaimsExpire = now.Add(s.ClaimsExpire.Sub(s.Refreshed))
+		s.ClaimsExpire = at.Add(s.ClaimsExpire.Sub(s.Refreshed))
 	}
-	if answer.scopes != nil {
-		s.Scopes = answer.scopes
+	if user.scopes != nil {
+		s.Scopes = user.scopes
 	}
-	s.Refreshed, s.Seen = now, now
+	s.Refreshed = at
+	s.touch(at)
+}
+
+// touch records a use of the session. A write that arrives late does not move Seen back.
+func (s *Session) touch(at time.Time) {
+	if at.After(s.Seen) {
+		s.Seen = at
+	}
 }

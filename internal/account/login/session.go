@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mcp-gateway/authn"
@@ -33,13 +34,20 @@ type Service struct {
 	store func(*live.Snapshot) (store.Store, error)
 	clock clock.Clock
 
+	backlog backlog
+	// latest is the snapshot that a request used last. The backlog writes with
+	// its secrets, which may be newer than those of the request that failed.
+	latest atomic.Pointer[live.Snapshot]
+
 	discovering sync.Mutex
 	discovery   *discovery
 }
 
 // New returns a Service that keeps sessions in the store that open returns.
 func New(open func(*live.Snapshot) (store.Store, error), clock clock.Clock) *Service {
-	return &Service{store: open, clock: clock}
+	s := &Service{store: open, clock: clock}
+	s.backlog = backlog{service: s, refreshes: map[string]*refresh{}, deletions: map[string]bool{}}
+	return s
 }
 
 // Now is the service's time.
@@ -56,13 +64,20 @@ type Session struct {
 
 	Started time.Time `json:"started"`
 	Seen    time.Time `json:"seen"`
-	// Refreshed is when the provider last vouched for Claims, and ClaimsExpire until when.
+	// Refreshed is when the provider last confirmed Claims, and ClaimsExpire is
+	// when that confirmation runs out.
 	Refreshed    time.Time `json:"confirmed"`
 	ClaimsExpire time.Time `json:"vouched"`
-	// LeaseExpires keeps others from asking the provider until then.
-	LeaseExpires time.Time `json:"lease,omitzero"`
-	// RetryAt spares a provider that is down until then.
+	// RetryAt is set while the provider is down. Until then, a browser's requests
+	// use the old claims without asking it.
 	RetryAt time.Time `json:"postponed,omitzero"`
+
+	// The lease lets one request at a time refresh the session. LeaseID names its
+	// holder. TakeoverAt is set by the first request to find the lease expired,
+	// and is when another request may take it.
+	LeaseID      string    `json:"lease_id,omitempty"`
+	LeaseExpires time.Time `json:"lease,omitzero"`
+	TakeoverAt   time.Time `json:"takeover,omitzero"`
 
 	// Grant is nil in a browser's session.
 	Grant *Grant `json:"grant,omitempty"`
@@ -84,6 +99,9 @@ type Grant struct {
 	// last few were replaced, the latest first.
 	Generation int64       `json:"generation"`
 	Rotations  []time.Time `json:"rotations,omitempty"`
+	// Undelivered says that the current refresh token may not have reached the
+	// client, because the store failed. The token before it then stays valid.
+	Undelivered bool `json:"undelivered,omitempty"`
 }
 
 // CodeLife is how long a grant waits for its code to be redeemed.
@@ -133,6 +151,9 @@ func (s *Service) Sessions(snapshot *live.Snapshot) (*Sessions, error) {
 	if err != nil {
 		return nil, err
 	}
+	if s.latest.Load() != snapshot {
+		s.latest.Store(snapshot)
+	}
 	box := snapshot.Keys().Records
 	return &Sessions{
 		service: s, snapshot: snapshot,
@@ -149,7 +170,7 @@ func (ss *Sessions) alive(s *Session) bool {
 // Get returns a session that is alive, or ErrEnded.
 func (ss *Sessions) Get(ctx context.Context, id string) (*Session, error) {
 	s, err := ss.records.Get(ctx, id)
-	if err == nil && !ss.alive(s) {
+	if err == nil && (!ss.alive(s) || ss.service.backlog.ends(s)) {
 		return nil, ErrEnded
 	}
 	return s, err
@@ -172,6 +193,17 @@ func (ss *Sessions) Update(ctx context.Context, id string, edit func(*Session) e
 
 // Delete ends a session.
 func (ss *Sessions) Delete(ctx context.Context, id string) error { return ss.records.Delete(ctx, id) }
+
+// DeleteEventually is Delete for a caller that will not try again. If the store
+// fails, it returns the error and the Service keeps retrying. Meanwhile Get on
+// this replica reports the session as ended.
+func (ss *Sessions) DeleteEventually(ctx context.Context, id string) error {
+	err := ss.Delete(context.WithoutCancel(ctx), id)
+	if err != nil {
+		ss.service.backlog.deleteLater(id)
+	}
+	return err
+}
 
 func userKey(s *Session, grants bool) string {
 	return string(seal.AppendFields(nil, s.Issuer, s.Subject, fmt.Sprint(grants)))
@@ -211,8 +243,11 @@ func (ss *Sessions) AddToIndex(ctx context.Context, s *Session) error {
 		evicted, ids = ids[:cut], ids[cut:]
 		return &ids, ss.service.Now().Add(config.MaxSessionLife), nil
 	})
-	for i := 0; err == nil && i < len(evicted); i++ {
-		err = ss.Delete(ctx, evicted[i])
+	if err != nil {
+		return err
+	}
+	for _, id := range evicted {
+		err = errors.Join(err, ss.DeleteEventually(ctx, id))
 	}
 	return err
 }

@@ -36,7 +36,8 @@ type Assertions struct {
 	verifier *Verifier
 }
 
-// NewAssertions uses no network, so the server may start before the gateway.
+// NewAssertions returns an Assertions for config. It uses no network, so the
+// server may start before the gateway.
 func NewAssertions(config AssertionConfig, options Options) (*Assertions, error) {
 	if config.Gateway == "" || config.Audience == "" {
 		return nil, errors.New("assertions need the gateway's public URL and this server's audience")
@@ -56,7 +57,8 @@ func NewAssertions(config AssertionConfig, options Options) (*Assertions, error)
 	return &Assertions{header: header, verifier: verifier}, nil
 }
 
-// checkAssertion refuses whatever else the gateway signs.
+// checkAssertion refuses a JWT that is not an assertion, even if the gateway
+// signed it.
 func (p *parsedJWT) checkAssertion() error {
 	if p.mediaType != AssertionType {
 		return refuse(reasonType, "the token's typ is %.100q, and an assertion's is %q", p.mediaType, AssertionType)
@@ -109,12 +111,14 @@ func (a *Assertions) token(header http.Header) (string, error) {
 	return token, nil
 }
 
-// Handler answers 401 to a request without a good assertion, and 503 while the
-// gateway's keys are out of reach. For next, FromContext returns the caller.
+// Handler verifies each request's assertion before it calls next, where
+// FromContext returns the caller. It answers 401 to a request without a valid
+// assertion, and 503 while the gateway's keys are out of reach.
 //
-// The caller leaves the context when next returns. A stateful MCP server gives
-// every call of a session the context values of its initialize request, and
-// those calls must not pass for that caller's: Verify each call's own header.
+// The caller is removed from the context when next returns. A stateful MCP
+// server runs every call of a session with the context values of its initialize
+// request, so later calls would otherwise be attributed to that first caller.
+// In such a server, call Verify with each call's own header.
 func (a *Assertions) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, err := a.Verify(r.Context(), r.Header)
@@ -141,7 +145,7 @@ func (a *Assertions) reject(w http.ResponseWriter, r *http.Request, err error) {
 	http.Error(w, http.StatusText(status), status)
 }
 
-// A requestContext carries a caller that can be taken away.
+// A requestContext carries a caller until Handler removes it.
 type requestContext struct {
 	context.Context
 	caller atomic.Pointer[Caller]

@@ -12,7 +12,8 @@ const maxCacheBytes = 64 << 20
 
 type tokenHash = [sha256.Size]byte
 
-// hashToken copies through a small buffer, as []byte(token) would allocate.
+// hashToken returns the SHA-256 of token. It copies through a small buffer,
+// because []byte(token) would allocate.
 func hashToken(token string) (hash tokenHash) {
 	var chunk [512]byte
 	h := sha256.New()
@@ -25,8 +26,9 @@ func hashToken(token string) (hash tokenHash) {
 	return hash
 }
 
-// A tokenCache spares a token all but its first signature check. It holds only
-// tokens that passed one, and never their text. The zero value is ready to use.
+// A tokenCache holds verified JWTs, so that each signature is checked only
+// once. It is keyed by hash and never holds a token's text. The zero value is
+// ready to use.
 type tokenCache struct {
 	mu     sync.RWMutex
 	tokens map[tokenHash]*verifiedJWT
@@ -76,8 +78,9 @@ func (c *tokenCache) remove(hash tokenHash) {
 	}
 }
 
-// victim picks, from a random few, the token that expires first. Sampling
-// keeps bookkeeping, and so a write lock, off the path of a cache hit.
+// victim chooses the token to evict: of a few random ones, the one that expires
+// first. Unlike LRU, this needs no bookkeeping, so a cache hit takes no write
+// lock.
 func (c *tokenCache) victim() (victim tokenHash) {
 	const samples = 8
 	var first time.Time
@@ -86,7 +89,8 @@ func (c *tokenCache) victim() (victim tokenHash) {
 		if seen == 0 || token.lifetime.expires.Before(first) {
 			victim, first = hash, token.lifetime.expires
 		}
-		if seen++; seen == samples {
+		seen++
+		if seen == samples {
 			break
 		}
 	}

@@ -53,7 +53,8 @@ type Issuer struct {
 	TrustEmail bool // emails count as verified unless the token says otherwise
 	IDTokens   bool // ID tokens are accepted as bearers
 
-	// Introspection, if set, has the issuer asked about tokens that are not JWTs.
+	// Introspection, if set, makes the Verifier ask this issuer about tokens that
+	// are not JWTs.
 	Introspection *Introspection
 }
 
@@ -66,5 +67,5 @@ type Introspection struct {
 // Options are the settings that outlive a change of Config.
 type Options struct {
 	Now    func() time.Time // default time.Now
-	Logger *slog.Logger     // hears of failed key fetches and refused assertions; default slog.Default()
+	Logger *slog.Logger     // logs failed key fetches and refused assertions; default slog.Default()
 }

@@ -44,7 +44,8 @@ func refuse(reason, format string, args ...any) error {
 	return &Error{Reason: reason, Err: fmt.Errorf(format, args...)}
 }
 
-// keyError gives a key cache's error its reason.
+// keyError wraps an error from the key cache in an *Error with the matching
+// reason.
 func keyError(issuer string, err error) error {
 	e := &Error{Reason: reasonInvalid, Err: fmt.Errorf("issuer %s: %w", issuer, err)}
 	switch {

@@ -1,7 +1,3 @@
-// Package authn says who is calling: a credential goes in, an identity comes out.
-//
-// The gateway uses a Verifier to check its clients' bearer tokens. A Go server
-// behind the gateway uses Assertions to check what the gateway says of a caller.
 package authn
 
 import (
@@ -27,14 +23,15 @@ type Identity struct {
 	TenantRoles map[string][]string // tenant to roles, from a role-to-organisation map
 
 	Groups        []string
-	GroupsUnknown bool // the provider left groups out for their number
+	GroupsUnknown bool // the user has too many groups, so the provider left them out
 
 	Scopes  []string
 	Claims  json.RawMessage // one JSON object
 	Expires time.Time       // zero means never
 }
 
-// A Caller is an identity settled in one tenant.
+// A Caller is an identity acting in one tenant, with the roles that it has
+// there.
 type Caller struct {
 	Issuer  string
 	Subject string

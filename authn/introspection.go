@@ -19,14 +19,14 @@ import (
 )
 
 const (
-	// introspectionLife is how long a provider's answer stands, and so how long
-	// a token works after it is revoked there.
+	// introspectionLife is how long a provider's answer is cached, and so how long
+	// a token keeps working after it is revoked there.
 	introspectionLife = 30 * time.Second
 	// maxIntrospections bounds the requests to the provider that are under way.
 	maxIntrospections = 64
 
-	// staticPrefix starts the tokens that the gateway makes. One that has been
-	// withdrawn is no business of a provider's.
+	// staticPrefix starts the static tokens that the gateway generates. They are
+	// never sent to a provider, even after they are removed from the configuration.
 	staticPrefix = "mcpg_"
 
 	reasonInactive      = "token_inactive"
@@ -72,7 +72,8 @@ func newIntrospector(config Issuer, issuer *trustedIssuer, now func() time.Time)
 	return i, err
 }
 
-// isOpaque leaves out JWTs, which may be another issuer's.
+// isOpaque reports whether token may be sent for introspection. A JWT may not,
+// since it could be another issuer's credential.
 func isOpaque(token string) bool {
 	return !strings.HasPrefix(token, staticPrefix) && (strings.Count(token, ".") != 2 || !strings.HasPrefix(token, "ey"))
 }
@@ -160,7 +161,7 @@ func (i *introspector) read(body []byte) (*verifiedJWT, error) {
 	if iss, named := textOf(body, "iss"); named && iss != i.issuer.url {
 		return nil, refuse(reasonIssuer, "the token's iss is %.200q, not %s", iss, i.issuer.url)
 	}
-	// Providers answer for refresh tokens too.
+	// Providers report refresh tokens as active too, so the type must be checked.
 	for _, key := range []string{"token_type", "token_use"} {
 		if kind, named := textOf(body, key); named && !strings.EqualFold(kind, "bearer") && !strings.HasPrefix(strings.ToLower(kind), "access") {
 			return nil, refuse(reasonType, "the token's %s is %.100q, which is not an access token", key, kind)

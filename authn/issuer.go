@@ -49,8 +49,9 @@ func newTrustedIssuer(config Issuer, options Options) (*trustedIssuer, error) {
 	}, nil
 }
 
-// A verifiedJWT has a good signature and readable claims. What can change from
-// one request to the next is left to check and to the issuer's key cache.
+// A verifiedJWT is a token with a valid signature and readable claims. Its
+// expiry, its audience and whether its key is still published are checked again
+// on every request.
 type verifiedJWT struct {
 	issuer   *trustedIssuer
 	key      oidc.KeyRef

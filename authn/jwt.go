@@ -13,7 +13,8 @@ import (
 )
 
 // AssertionType is the JOSE "typ" of the assertions that the gateway signs for
-// its upstreams. A Verifier never accepts one, and Assertions nothing else.
+// its upstreams. A Verifier refuses tokens of this type, and Assertions accepts
+// no other.
 const AssertionType = "mcp-gateway-assertion+jwt"
 
 // clockSkew is how far an issuer's clock may run ahead. Expiry gets no slack.
@@ -70,7 +71,8 @@ func parseJWT(text string) (*parsedJWT, error) {
 	return p, err
 }
 
-// strictSegment refuses what golang-jwt lets through, such as a repeated key.
+// strictSegment decodes one part of a JWT. It refuses JSON that golang-jwt
+// accepts but that is ambiguous, such as a repeated key.
 func strictSegment(what, segment string) ([]byte, error) {
 	raw, err := jwtParser.DecodeSegment(segment)
 	if err == nil {
@@ -108,7 +110,8 @@ func (p *parsedJWT) isIDToken() bool {
 	return hashed || strings.EqualFold(kind, "id") || use == "id" || p.mediaType == "id" || p.mediaType == "id_token+jwt"
 }
 
-// A lifetime is when a credential is valid. A zero end is open.
+// A lifetime is the period in which a credential is valid. A zero time means no
+// limit on that side.
 type lifetime struct {
 	notBefore, expires time.Time
 }

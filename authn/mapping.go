@@ -53,9 +53,10 @@ func newMapping(i Issuer) (*mapping, error) {
 	return m, errors.Join(errs...)
 }
 
-// identity refuses a claim that it cannot read. Taking it as absent would widen
-// access: without tenants, roles hold everywhere, and without roles or groups,
-// a deny that names them is missed.
+// identity maps claims to an Identity. A claim of the wrong shape is an error,
+// because treating it as absent would widen access. Without tenants, roles
+// apply in every tenant. Without roles or groups, a deny rule that names them
+// does not match.
 func (m *mapping) identity(raw []byte) (*Identity, error) {
 	if err := claims.Check(raw); err != nil {
 		return nil, refuse(reasonClaims, "the claims cannot be read: %w", err)
@@ -142,7 +143,8 @@ func leftOut(raw []byte, p claims.Path) bool {
 	return listed || parentListed || (p.String() == "groups" && groupsLeftOut(raw))
 }
 
-// groupsLeftOut knows Entra's two ways to say that a user has too many groups.
+// groupsLeftOut reports whether the token has either of the markers that Entra
+// sends when a user has too many groups.
 func groupsLeftOut(raw []byte) bool {
 	elsewhere, _ := claims.Member(raw, "_claim_names")
 	_, listed := claims.Member(elsewhere, "groups")
@@ -158,7 +160,7 @@ func (m *mapping) readEmail(id *Identity) error {
 	if json.Unmarshal(raw, &id.Email) != nil {
 		return fmt.Errorf("the email claim %q must be a string", m.email)
 	}
-	// email_verified speaks of the claim "email", not of another address.
+	// email_verified applies only to the address in the standard "email" claim.
 	standard, _ := textOf(id.Claims, "email")
 	if verified, said := textOf(id.Claims, "email_verified"); said && id.Email == standard {
 		id.EmailVerified = verified == "true"

@@ -12,7 +12,8 @@ import (
 )
 
 // staticTokens finds a token by the first bytes of its hash, then compares the
-// whole hash in constant time. Timing can tell nothing of a token itself.
+// whole hash in constant time. Timing therefore reveals nothing about the token
+// itself.
 type staticTokens map[[8]byte][]staticEntry
 
 type staticEntry struct {

@@ -25,8 +25,9 @@ type Verifier struct {
 	checkPurpose func(*parsedJWT) error
 }
 
-// NewVerifier reads the files that config names, and uses no network: keys are
-// fetched when a token needs them, so a provider may be down at the start.
+// NewVerifier returns a Verifier for config. It reads the files that config
+// names, but uses no network. Keys are fetched when a token needs them, so a
+// provider may be down at the start.
 func NewVerifier(config Config, options Options) (*Verifier, error) {
 	if options.Now == nil {
 		options.Now = time.Now
@@ -56,7 +57,8 @@ func NewVerifier(config Config, options Options) (*Verifier, error) {
 }
 
 func (v *Verifier) trust(issuer Issuer) (err error) {
-	if v.issuers[issuer.URL], err = newTrustedIssuer(issuer, v.options); err != nil || issuer.Introspection == nil {
+	v.issuers[issuer.URL], err = newTrustedIssuer(issuer, v.options)
+	if err != nil || issuer.Introspection == nil {
 		return err
 	}
 	if v.introspector != nil {
@@ -76,7 +78,8 @@ func (v *Verifier) Reconfigure(config Config) (*Verifier, error) {
 	}
 	for _, settings := range config.Issuers {
 		old, issuer := v.issuers[settings.URL], next.issuers[settings.URL]
-		// A key file has just been read again, which is newer than old's reading.
+		// NewVerifier has just read any key file again, so its keys are newer than the
+		// old ones.
 		if old != nil && settings.JWKSFile == "" && old.keys.SameSource(issuer.keys) {
 			issuer.keys = old.keys
 		}
@@ -122,7 +125,8 @@ func (v *Verifier) Verify(ctx context.Context, token, resource string) (*Identit
 	return verified.identity, nil
 }
 
-// verifyJWT first refuses what it can without keys, so such tokens cause no fetch.
+// verifyJWT verifies a JWT that is not cached. The checks that need no key come
+// first, so a token that fails them causes no fetch.
 func (v *Verifier) verifyJWT(ctx context.Context, token string, now time.Time) (*verifiedJWT, error) {
 	parsed, err := parseJWT(token)
 	if err != nil {

@@ -1,5 +1,3 @@
-// Package claims reads values out of a token's JSON claims without decoding
-// the rest, so keys keep their case and numbers keep their spelling.
 package claims
 
 import (
@@ -14,8 +12,8 @@ import (
 
 const maxDepth = 32
 
-// Check returns an error unless claims is one JSON object that every reader
-// reads alike: valid UTF-8, no repeated key, at most 32 levels deep.
+// Check returns an error unless claims is one JSON object that no two parsers
+// could read differently: valid UTF-8, no repeated key, at most 32 levels deep.
 func Check(claims []byte) error {
 	decoder := jsontext.NewDecoder(bytes.NewReader(claims))
 	if decoder.PeekKind() != '{' {
@@ -57,8 +55,9 @@ func (p Path) Lookup(claims []byte) (raw []byte, ok bool) {
 	return raw, ok
 }
 
-// Obstructed reports whether the way to p runs into a value that is not an
-// object. Lookup finds nothing there, though the token does say something.
+// Obstructed reports whether a parent of p is present but is not an object, as
+// in {"a": 1} for the path a.b. Lookup finds nothing then, but the claim is
+// malformed rather than absent.
 func (p Path) Obstructed(claims []byte) bool {
 	parent := claims
 	for _, key := range p.keys {
@@ -140,7 +139,7 @@ type reader struct {
 var (
 	readers = sync.Pool{New: func() any { return new(reader) }}
 
-	// Check refuses repeated keys, once for each token.
+	// Check has already refused repeated keys, so lookups need not look for them.
 	skipRepeatCheck = []jsontext.Options{jsontext.AllowDuplicateNames(true)}
 )
 

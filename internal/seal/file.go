@@ -29,14 +29,16 @@ func LoadOrCreate(dir string) (Secrets, error) {
 		return nil, fmt.Errorf("cannot keep a secret in state_dir (set secret, or a state_dir that can be written): %w", err)
 	}
 	secret, known := strings.CutPrefix(string(content), fileHeader)
-	if secret = strings.TrimSpace(secret); !known || len(secret) < MinSecret {
+	secret = strings.TrimSpace(secret)
+	if !known || len(secret) < MinSecret {
 		return nil, fmt.Errorf("%s is damaged or from a later release: it must be the line %q and then the secret", path, strings.TrimSpace(fileHeader))
 	}
 	return Secrets{[]byte(secret)}, nil
 }
 
-// create links a whole file into place, so that of two gateways that start
-// together both end up with the same secret.
+// create writes a new secret to a temporary file and links it into place. The
+// link fails if the file exists, so two gateways that start together end up
+// with the same secret.
 func create(dir, path string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err

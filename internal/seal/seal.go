@@ -1,5 +1,3 @@
-// Package seal derives the gateway's keys from its secrets, one for each
-// purpose, and binds ids to their owners.
 package seal
 
 import (
@@ -17,7 +15,8 @@ import (
 // MinSecret is the shortest secret, in bytes.
 const MinSecret = 32
 
-// Secrets is a rotation of secrets: the first makes things, and all verify them.
+// Secrets lists the secrets in use, the newest first. The first one encrypts
+// and signs. All of them decrypt and verify, so a secret can be rotated.
 type Secrets [][]byte
 
 // Keys derives a 32-byte key for purpose from each secret, in order.
@@ -42,7 +41,7 @@ func derive(secret []byte, purpose string) []byte {
 func (s Secrets) SigningKeys() []*ecdsa.PrivateKey {
 	keys := make([]*ecdsa.PrivateKey, len(s))
 	for i, secret := range s {
-		// One candidate in 2^32 is outside the group.
+		// About one candidate in 2^32 is not a valid P-256 private key.
 		for attempt := 0; keys[i] == nil; attempt++ {
 			keys[i], _ = ecdsa.ParseRawPrivateKey(elliptic.P256(), derive(secret, "assertion "+strconv.Itoa(attempt)))
 		}
@@ -60,7 +59,8 @@ func (s Secrets) Sealer(purpose string) *Sealer { return &Sealer{keys: s.Keys(pu
 const (
 	sealVersion = "v1."
 	tagSize     = 20
-	// MaxSealed is the longest sealed id that is opened, in bytes.
+	// MaxSealed is the length, in bytes, of the longest sealed id that Open
+	// accepts.
 	MaxSealed = 4096
 )
 
@@ -96,7 +96,8 @@ func tag(key []byte, id string, owner []string) []byte {
 	return mac.Sum(nil)[:tagSize]
 }
 
-// AppendFields appends fields so that no two lists give the same bytes.
+// AppendFields appends each field after its length, so that different lists
+// never give the same bytes.
 func AppendFields(dst []byte, fields ...string) []byte {
 	for _, field := range fields {
 		dst = append(binary.AppendUvarint(dst, uint64(len(field))), field...)

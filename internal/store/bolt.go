@@ -22,8 +22,9 @@ var (
 	formatKey     = []byte("format")
 )
 
-// A boltStore keeps each value behind its expiry. Writes sweep out the old
-// ones now and then; without writes, nothing grows.
+// A boltStore is a Store in a bbolt file. Each value is prefixed with its
+// expiry. Expired values are deleted during a write, at most once per
+// sweepInterval. No timer is needed, since the file grows only through writes.
 type boltStore struct {
 	db    *bbolt.DB
 	now   func() time.Time

@@ -10,7 +10,7 @@ import (
 	"github.com/valkey-io/valkey-go"
 )
 
-// takeScript goes by the server's clock, so replicas need not agree on the time.
+// takeScript uses the server's clock, so replicas need not agree on the time.
 var takeScript = valkey.NewLuaScript(`
 if tonumber(redis.call("GET", KEYS[1]) or "0") >= tonumber(ARGV[1]) then
   return math.max(redis.call("PTTL", KEYS[1]), 1)
@@ -19,8 +19,8 @@ if redis.call("INCR", KEYS[1]) == 1 then redis.call("PEXPIRE", KEYS[1], ARGV[2])
 return 0`)
 
 // Take counts one request in a window that all replicas share. It returns zero,
-// or how long to wait if the window is full. It gives up when ctx ends, even
-// while a connection is being made, which heeds no context.
+// or how long to wait if the window is full. It returns as soon as ctx ends,
+// even while the client is reconnecting, which ignores contexts.
 func (s *Shared) Take(ctx context.Context, key string, count int, per time.Duration) (time.Duration, error) {
 	sum := sha256.Sum256([]byte(key))
 	var wait int64

@@ -1,5 +1,3 @@
-// Package store keeps the little state that sign-in needs: in an embedded
-// file, or in Valkey or Redis when replicas share it.
 package store
 
 import (
@@ -18,8 +16,9 @@ var ErrUnavailable = errors.New("the store is out of reach")
 type Store interface {
 	// Get returns nil for a key that is absent or expired.
 	Get(ctx context.Context, key string) ([]byte, error)
-	// Swap sets key to value for ttl, if it still holds old. An old of nil means
-	// absent, and a value of nil deletes. A swap that returns is durable.
+	// Swap sets key to value for ttl, if it still holds old. A nil old means that
+	// the key is absent, and a nil value deletes it. A successful swap is durable.
+	// After an error, the swap may or may not have been made.
 	Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (swapped bool, err error)
 	Close() error
 }

@@ -13,7 +13,7 @@ import (
 	"mcp-gateway/internal/seal"
 )
 
-// maxAttempts bounds the retries of an update that keeps losing to others.
+// maxAttempts bounds how often Update retries after a concurrent change.
 const maxAttempts = 200
 
 // A Table holds records of one type. Neither its keys nor its values are of
@@ -69,8 +69,9 @@ func expired(value []byte, now time.Time) bool {
 // ErrKeep is what an edit returns to leave the record as it is.
 var ErrKeep = errors.New("keep the record")
 
-// Update replaces a record atomically, and returns what it then is. edit gets
-// nil if there is none, returns nil to delete it, and may run several times.
+// Update replaces a record atomically, and returns the new record. edit
+// receives nil if there is no record, and returns nil to delete it. It runs
+// again whenever another writer changed the record in the meantime.
 func (t Table[T]) Update(ctx context.Context, id string, edit func(*T) (next *T, expires time.Time, err error)) (*T, error) {
 	key := t.key(id)
 	for range maxAttempts {
@@ -92,8 +93,11 @@ func (t Table[T]) Update(ctx context.Context, id string, edit func(*T) (next *T,
 				return nil, err
 			}
 			value = append([]byte{FormatVersion}, t.Box.Encrypt(withExpiry(expires, plain), key)...)
-		} else if next = nil; stored == nil {
-			return nil, nil
+		} else {
+			next = nil
+		}
+		if value == nil && stored == nil {
+			return nil, nil // there is nothing to delete
 		}
 		if swapped, err := t.Store.Swap(ctx, key, stored, value, ttl); swapped || err != nil {
 			return next, err

@@ -25,7 +25,7 @@ var keyPrefix = "mcp-gateway:" + strconv.Itoa(FormatVersion) + ":"
 type Shared struct {
 	options valkey.ClientOption
 	dials   singleflight.Group
-	// connected says that client is set, for good.
+	// connected is true once client is set. After that, client never changes.
 	connected atomic.Bool
 
 	mu      sync.Mutex // held during a dial
@@ -34,7 +34,8 @@ type Shared struct {
 	failed  time.Time
 }
 
-// OpenShared checks rawURL. Its errors do not repeat it, as it may hold a password.
+// OpenShared parses rawURL and does not connect. Its errors leave the URL out,
+// since it may hold a password.
 func OpenShared(rawURL string) (*Shared, error) {
 	options, err := valkey.ParseURL(rawURL)
 	if err != nil || !strings.Contains(rawURL, "://") {
@@ -46,7 +47,9 @@ func OpenShared(rawURL string) (*Shared, error) {
 	return &Shared{options: options}, nil
 }
 
-// connect waits for a dial only as long as ctx allows. Callers share one, which goes on without them.
+// connect returns the client, and dials if there is none yet. Concurrent
+// callers share one dial. Each waits only until its ctx ends, and the dial
+// continues.
 func (s *Shared) connect(ctx context.Context) (valkey.Client, error) {
 	if !s.connected.Load() {
 		select {

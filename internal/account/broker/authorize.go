@@ -51,9 +51,10 @@ type authorization struct {
 	Scopes     []string `json:"o,omitempty"`
 }
 
-// Authorize checks a client's request and asks the user. It asks every time,
-// and before the provider: the provider knows only the gateway's own client,
-// and would sign the user in for anybody without a word.
+// Authorize validates a client's request and shows the consent page. It asks
+// for consent every time, and before the redirect to the provider. The provider
+// sees only the gateway's own client, so it would silently sign the user in for
+// any MCP client.
 func (b *Broker) Authorize(r *login.Request) error {
 	query := r.URL.Query()
 	c, err := b.client(r.Context(), query.Get("client_id"), r.Snapshot.Login)
@@ -95,7 +96,7 @@ func (b *Broker) Authorize(r *login.Request) error {
 	return consentPage.Write(r.W, http.StatusOK, view)
 }
 
-// Destination says, for a person, where a redirect URI leads.
+// Destination describes where a redirect URI leads, in words for the user.
 func Destination(redirect string) string {
 	u, err := url.Parse(redirect)
 	switch {
@@ -109,6 +110,8 @@ func Destination(redirect string) string {
 	return "the app that opens " + u.Scheme + "://" + u.Host
 }
 
+// read validates the parameters of an authorization request and copies them
+// into a.
 func (a *authorization) read(query url.Values, s *live.Snapshot) (err *Error) {
 	if state := query.Get("state"); len(state) > maxState || !utf8.ValidString(state) {
 		return &Error{Code: "invalid_request", Description: "state must be text of at most 1024 bytes"}
@@ -124,10 +127,12 @@ func (a *authorization) read(query url.Values, s *live.Snapshot) (err *Error) {
 	case query.Get("code_challenge_method") != "S256" || !challengeSyntax.MatchString(a.Challenge):
 		return &Error{Code: "invalid_request", Description: "PKCE is required, with code_challenge_method S256"}
 	}
-	// Scopes that are not on offer are passed over: clients ask for all sorts.
+	// Unknown scopes are ignored, because clients often ask for scopes of their
+	// own.
 	asked := strings.Fields(query.Get("scope"))
 	a.Scopes = slices.DeleteFunc(offeredScopes(s), func(scope string) bool { return !slices.Contains(asked, scope) })
-	if a.Route, err = routeOf(query, s); a.Route == "" && len(s.Routes) == 1 {
+	a.Route, err = routeOf(query, s)
+	if a.Route == "" && len(s.Routes) == 1 {
 		a.Route = s.Rules.Routes[0].Path
 	}
 	return err
@@ -157,9 +162,10 @@ func routeOf(params url.Values, s *live.Snapshot) (string, *Error) {
 	return path, nil
 }
 
-// address is the client's redirect URI with an answer in it.
+// address returns the client's redirect URI with the response parameters added.
 func (a *authorization) address(s *live.Snapshot, answer url.Values) string {
-	if answer.Set("iss", s.URL); a.State != "" {
+	answer.Set("iss", s.URL)
+	if a.State != "" {
 		answer.Set("state", a.State)
 	}
 	if strings.Contains(a.Redirect, "?") {
@@ -172,8 +178,9 @@ func (a *authorization) errorAddress(s *live.Snapshot, err *Error) string {
 	return a.address(s, url.Values{"error": {err.Code}, "error_description": {err.Description}})
 }
 
-// fail sends an error to the client. A website or an app gets it only by the
-// user's click, or anybody could register one and use the gateway as a redirector.
+// fail reports an error to the client. A loopback client gets a redirect. For a
+// website or an app the user must click a link, since otherwise anybody could
+// register one and use the gateway as an open redirector.
 func (a *authorization) fail(r *login.Request, err *Error, redirect *url.URL) error {
 	if redirect.Scheme == "http" { // on loopback
 		r.Audit.Reason = err.Code
@@ -201,7 +208,8 @@ func (b *Broker) Consent(r *login.Request) error {
 	if !b.login.Unwrap(r, "consent "+login.CookieValue(r.Request, r.Snapshot, consentCookie), r.PostForm.Get("request"), &a) {
 		return r.Retry(http.StatusBadRequest, "consent_state", "This page has expired, or was opened in another browser", nil)
 	}
-	if r.Audit.Name = a.ClientName; r.PostForm.Get("decision") != "allow" {
+	r.Audit.Name = a.ClientName
+	if r.PostForm.Get("decision") != "allow" {
 		r.Audit.Reason = "access_denied"
 		return r.Redirect(a.errorAddress(r.Snapshot, &Error{Code: "access_denied", Description: "the user said no"}))
 	}
@@ -212,13 +220,15 @@ func (b *Broker) Consent(r *login.Request) error {
 	return b.login.Begin(r, login.Intent{Broker: request})
 }
 
-// Resume ends a sign-in that Consent began: with a code, or with a page that says why not.
+// Resume finishes a sign-in that Consent began. It redirects to the client with
+// a code, or returns an error page that links back to the client.
 func (b *Broker) Resume(r *login.Request, intent login.Intent, session *login.Session, failure error) error {
 	var a authorization
 	if err := json.Unmarshal(intent.Broker, &a); err != nil {
 		return err
 	}
-	if r.Audit.Name = a.ClientName; failure == nil {
+	r.Audit.Name = a.ClientName
+	if failure == nil {
 		failure = b.createGrant(r, &a, session)
 	}
 	if failure == nil {

@@ -1,8 +1,3 @@
-// Package broker is the OAuth 2.1 server that MCP clients sign in with. Behind
-// it, the gateway uses its one client at the company's provider.
-//
-// It is narrow on purpose: public clients, the code flow with PKCE, and opaque
-// tokens for this gateway's routes.
 package broker
 
 import (
@@ -28,7 +23,8 @@ const (
 	RevokePath    = "/auth/revoke"
 )
 
-// A Broker outlives reloads; its settings come with each snapshot.
+// A Broker serves the OAuth endpoints. It outlives reloads, and takes its
+// settings from the snapshot of each request.
 type Broker struct {
 	login     *login.Service
 	documents *documents
@@ -62,8 +58,9 @@ func Metadata(s *live.Snapshot) ([]byte, error) {
 
 var grantTypes = []string{"authorization_code", "refresh_token"}
 
-// offeredScopes is what a client can narrow its grant to: what routes need, and
-// what the provider is asked for, since a who may name that.
+// offeredScopes returns the scopes that a client may ask for. They are those
+// that routes require, and those requested from the provider, since a policy
+// rule may select callers by them.
 func offeredScopes(s *live.Snapshot) []string {
 	scopes := slices.DeleteFunc(slices.Clone(s.Login.Scopes), func(scope string) bool {
 		return slices.Contains([]string{"openid", "email", "profile", "offline_access"}, scope)
@@ -85,8 +82,9 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Description }
 
-// AsError words any error for an OAuth client. A provider or store that is
-// down must not look like a refusal, which would cost the client its login.
+// AsError converts any error to an OAuth error. An outage of the provider or
+// the store must not look like a refusal, which would cost the client its
+// login.
 func AsError(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
@@ -97,7 +95,7 @@ func AsError(err error) *Error {
 	return &Error{"temporarily_unavailable", "the provider or the store is out of reach; try again shortly", err}
 }
 
-// Write sends e from an endpoint.
+// Write sends e as a JSON response.
 func (e *Error) Write(w http.ResponseWriter) {
 	status := http.StatusBadRequest
 	if e.Code == "temporarily_unavailable" {

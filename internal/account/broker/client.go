@@ -21,7 +21,7 @@ import (
 	"mcp-gateway/internal/config"
 )
 
-// Limits on what a client says of itself.
+// Limits on a client's metadata.
 const (
 	maxRedirects   = 10
 	maxRedirectURI = 512
@@ -29,11 +29,13 @@ const (
 	maxClientID    = 2048
 )
 
-// A client is what an MCP client says of itself. Nobody has checked it.
+// A client is the metadata that an MCP client gives about itself. Nobody
+// vouches for it.
 type client struct {
 	Name      string   `json:"client_name,omitempty"`
 	Redirects []string `json:"redirect_uris"`
-	// publisher is the host of the metadata document, which is checked.
+	// publisher is the host that served the metadata document, if there is one.
+	// Unlike the name, it is verified, by TLS.
 	publisher string
 }
 
@@ -46,7 +48,8 @@ func (c *client) validate() *Error {
 			return &Error{Code: "invalid_redirect_uri", Description: err.Error()}
 		}
 	}
-	// Characters that hide or reorder text could dress the name up on the consent page.
+	// Invisible characters, and those that reorder text, could disguise the name on
+	// the consent page.
 	name := []rune(strings.TrimSpace(strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return -1
@@ -86,8 +89,8 @@ func loopback(u *url.URL) bool {
 // onTheWeb reports whether a code sent to u leaves the user's machine.
 func onTheWeb(u *url.URL) bool { return u.Scheme == "https" && !loopback(u) }
 
-// redirect returns the registered address that uri stands for. On loopback any
-// port will do, since a native client takes the one that it can get.
+// redirect parses uri and checks that the client registered it. On loopback the
+// port may differ, since a native client listens on whichever port is free.
 func (c *client) redirect(uri string, settings *config.Login) (*url.URL, error) {
 	if uri == "" && len(c.Redirects) == 1 {
 		uri = c.Redirects[0]
@@ -96,7 +99,8 @@ func (c *client) redirect(uri string, settings *config.Login) (*url.URL, error) 
 	if err != nil {
 		return nil, err
 	}
-	// Some apps fetch the host of their link, as calendars do, and no list of those is complete.
+	// redirect_hosts applies to app schemes too. Some apps, such as calendars,
+	// fetch the host in their link, and no list of such schemes is complete.
 	if u.Host != "" && !loopback(u) && settings.RedirectHosts != nil && !slices.Contains(settings.RedirectHosts, strings.ToLower(u.Hostname())) {
 		return nil, errors.New("the redirect URI's host is not among redirect_hosts")
 	}
@@ -109,9 +113,10 @@ func (c *client) redirect(uri string, settings *config.Login) (*url.URL, error) 
 	return nil, errors.New("the redirect URI is not one that the client registered")
 }
 
-// A registered client's id is its registration: this prefix with the format
-// version, a random part, and the metadata. Anybody may register, so a forged
-// id gains nothing, and strangers cannot fill the store.
+// registeredPrefix starts the id of a registered client. A random part and the
+// client's metadata follow, so registrations need no storage and cannot fill
+// the store. The id is not signed: anybody may register, so forging one gains
+// nothing.
 const registeredPrefix = "c1."
 
 func (c *client) id() (string, error) {
@@ -122,6 +127,8 @@ func (c *client) id() (string, error) {
 	return registeredPrefix + rand.Text()[:16] + "." + base64.RawURLEncoding.EncodeToString(bytes.TrimSpace(metadata.Bytes())), err
 }
 
+// client returns the metadata for a client id, from its metadata document or
+// from the id itself.
 func (b *Broker) client(ctx context.Context, id string, settings *config.Login) (*client, error) {
 	if len(id) > maxClientID {
 		return nil, errors.New("the client id is too long")

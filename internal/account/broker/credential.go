@@ -19,10 +19,10 @@ import (
 	"mcp-gateway/internal/store"
 )
 
-// A code or token names its grant and is authenticated by the grant's key, so
-// the store holds none of them, and deleting the grant ends them all. After the
-// prefix, with its format version, come the kind, a number, some random bytes,
-// the grant's id and the tag.
+// A code or token holds the id of its grant and an HMAC by the grant's key. So
+// the store holds no tokens, and deleting a grant ends all of them. The format
+// is tokenPrefix and then, in base64: the kind (1 byte), a number (8), random
+// bytes (8), the grant's id and the HMAC.
 const (
 	tokenPrefix = "mcpb1_" //nolint:gosec // a prefix
 	headSize    = 1 + 8 + 8
@@ -40,6 +40,7 @@ const (
 // IsToken reports whether token has the form of the broker's.
 func IsToken(token string) bool { return strings.HasPrefix(token, tokenPrefix) }
 
+// mint makes a code or token for the grant of s.
 func mint(s *login.Session, k kind, number int64) string {
 	body := binary.BigEndian.AppendUint64([]byte{byte(k)}, uint64(number))
 	body = append(append(body, rand.Text()[:8]...), s.ID...)
@@ -62,6 +63,7 @@ type credential struct {
 
 var errForged = fmt.Errorf("%w: the token is not one that this gateway gave out", login.ErrEnded)
 
+// open verifies a code or token of one of these kinds, and loads its grant.
 func (b *Broker) open(ctx context.Context, s *live.Snapshot, token string, kinds ...kind) (*credential, error) {
 	if !IsToken(token) || len(token) > maxToken || !s.Brokers() {
 		return nil, errForged
@@ -117,7 +119,8 @@ func (b *Broker) Verify(ctx context.Context, s *live.Snapshot, token, route stri
 
 var errOtherRoute = &Error{Code: "invalid_target", Description: "the grant is for another route"}
 
-// bind checks the grant's route. The grant of a client that named none takes the first.
+// bind checks that the grant is for route. If the client named no route when it
+// signed in, the grant is bound to the first one that it is used for.
 func (c *credential) bind(ctx context.Context, route string) (err error) {
 	if route != "" && c.session.Grant.Route == "" {
 		c.session, err = c.sessions.Update(ctx, c.session.ID, func(s *login.Session) error {

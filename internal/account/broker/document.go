@@ -42,6 +42,8 @@ type dialer interface {
 	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }
 
+// documents fetches and caches the metadata documents of clients whose id is a
+// URL.
 type documents struct {
 	http    *http.Client
 	now     func() time.Time
@@ -64,7 +66,7 @@ func newDocuments(names resolver, network dialer, config *tls.Config, now func()
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 			Transport: &http.Transport{
 				DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-					// A dial and its handshake go on after their request has timed out.
+					// net/http lets a dial outlive its request, so the dial needs its own timeout.
 					ctx, cancel := context.WithTimeout(ctx, documentTimeout)
 					defer cancel()
 					return dialPublic(ctx, names, network, address)
@@ -76,8 +78,9 @@ func newDocuments(names resolver, network dialer, config *tls.Config, now func()
 	}
 }
 
-// dialPublic dials the very address that it has checked, so that a second
-// lookup cannot give another.
+// dialPublic connects only if every address of the host is public. It dials the
+// addresses that it checked, so a second DNS lookup cannot return a private
+// one.
 func dialPublic(ctx context.Context, names resolver, network dialer, address string) (conn net.Conn, err error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
@@ -100,8 +103,8 @@ func dialPublic(ctx context.Context, names resolver, network dialer, address str
 
 var (
 	globalIPv6 = netip.MustParsePrefix("2000::/3")
-	// specialUse is what netip counts as global, though it is shared, reserved,
-	// a cloud's own, or a wrapping of IPv4.
+	// specialUse lists ranges that netip counts as global but that are shared,
+	// reserved, internal to a cloud, or tunnels to IPv4.
 	specialUse = strings.Fields(`0.0.0.0/8 100.64.0.0/10 168.63.129.16/32 192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 198.18.0.0/15
 		198.51.100.0/24 203.0.113.0/24 240.0.0.0/4 2001::/23 2001:db8::/32 2002::/16 3fff::/20`)
 )

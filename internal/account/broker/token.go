@@ -32,7 +32,8 @@ var (
 	errRotated  = errors.New("the refresh token has just been replaced")
 )
 
-// readForm returns the hash of the client's id.
+// readForm parses the form of a token or revocation request, and returns the
+// hash of the client's id.
 func readForm(r *login.Request) (client string, err error) {
 	r.LimitBody()
 	if err := r.ParseForm(); err != nil || len(r.PostForm) == 0 {
@@ -51,7 +52,8 @@ func readForm(r *login.Request) (client string, err error) {
 	return hashClientID(id), nil
 }
 
-// formCredential opens the credential in a form's field, for the client that it was given to.
+// formCredential verifies the code or token in a field of the form, and checks
+// that it was issued to this client.
 func (b *Broker) formCredential(r *login.Request, client, field string, kinds ...kind) (*credential, error) {
 	if r.PostForm.Get(field) == "" {
 		return nil, &Error{Code: "invalid_request", Description: field + " is missing"}
@@ -60,7 +62,8 @@ func (b *Broker) formCredential(r *login.Request, client, field string, kinds ..
 	if err != nil {
 		return nil, err
 	}
-	if r.Note(c.session); c.session.Grant.Client != client {
+	r.Note(c.session)
+	if c.session.Grant.Client != client {
 		return nil, &Error{Code: "invalid_grant", Description: "the grant belongs to another client"}
 	}
 	return c, nil
@@ -112,7 +115,9 @@ func (b *Broker) Token(r *login.Request) error {
 	return nil
 }
 
-// checkPKCE comes before anything changes, as a code alone proves nothing.
+// checkPKCE checks the code verifier and the redirect URI. It must run before
+// the grant is changed, so that someone who has only stolen the code can
+// neither bind the grant to a route nor get it revoked.
 func checkPKCE(form url.Values, grant *login.Grant) error {
 	verifier := form.Get("code_verifier")
 	if !verifierSyntax.MatchString(verifier) || subtle.ConstantTimeCompare([]byte(oauth2.S256ChallengeFromVerifier(verifier)), []byte(grant.Challenge)) != 1 {
@@ -124,7 +129,8 @@ func checkPKCE(form url.Values, grant *login.Grant) error {
 	return nil
 }
 
-// sameURI compares with a URI that has been parsed and written out again.
+// sameURI reports whether sent equals kept, which is a URI as url.URL.String
+// wrote it.
 func sameURI(sent, kept string) bool {
 	u, err := url.Parse(sent)
 	return err == nil && u.String() == kept
@@ -211,6 +217,7 @@ func (c *credential) reload(r *login.Request) (*login.Session, error) {
 	return session, err
 }
 
+// issue writes the token response for a grant.
 func (b *Broker) issue(r *login.Request, s *login.Session) {
 	now := b.login.Now()
 	life := min(r.Snapshot.Login.TokenLife, s.End(r.Snapshot.Login).Sub(now))

@@ -16,7 +16,8 @@ const (
 	// SessionCookie holds a browser session's id, and nothing else.
 	SessionCookie = "mcp-gateway-session"
 
-	// refreshInterval is how old a browser's claims get before the provider is asked again.
+	// refreshInterval is how old a browser's claims may get before the provider is
+	// asked again.
 	refreshInterval = 5 * time.Minute
 	// outageGrace bounds how long old claims serve while the provider is down.
 	outageGrace = time.Hour
@@ -30,8 +31,9 @@ func (s *Service) Login(r *Request) error {
 	return s.Begin(r, Intent{Return: returnPath(r.URL.Query().Get("return"))})
 }
 
-// returnPath keeps a return address on the gateway. It is later put behind the
-// public URL, so it can name no other host; cleaning keeps it under the prefix.
+// returnPath validates the address to return to after a sign-in, and falls back
+// to "/". The result is appended to the public URL, so it cannot name another
+// host. Cleaning it keeps ".." from leaving the path prefix.
 func returnPath(address string) string {
 	u, err := url.Parse(address)
 	if err != nil || len(address) > maxReturn || !strings.HasPrefix(address, "/") || u.Host != "" || strings.Contains(u.Path, `\`) {
@@ -40,7 +42,8 @@ func returnPath(address string) string {
 	return (&url.URL{Path: path.Clean(u.Path), RawQuery: u.Query().Encode()}).String()
 }
 
-// StartBrowser stores a browser's new session, in place of any that it had.
+// StartBrowser stores a browser's new session, ends its previous one, sets the
+// cookie and redirects to intent.Return.
 func (s *Service) StartBrowser(r *Request, session *Session, intent Intent) error {
 	sessions, err := s.Sessions(r.Snapshot)
 	if err != nil {
@@ -85,7 +88,9 @@ func (ss *Sessions) endBrowser(r *Request) error {
 	return ss.Delete(r.Context(), session.ID)
 }
 
-// browser refuses a grant's id, which the client's tokens give away.
+// browser returns the session that a cookie names. It refuses the id of a
+// grant, because anyone who holds one of the grant's tokens can read that id
+// from it.
 func (ss *Sessions) browser(ctx context.Context, cookie string) (*Session, error) {
 	if cookie == "" {
 		return nil, ErrEnded
@@ -97,7 +102,8 @@ func (ss *Sessions) browser(ctx context.Context, cookie string) (*Session, error
 	return session, err
 }
 
-// Browser returns the session of a cookie, confirmed with the provider if that is due.
+// Browser returns the session that a cookie names, and refreshes it at the
+// provider if that is due.
 func (s *Service) Browser(ctx context.Context, snapshot *live.Snapshot, cookie string) (*Session, error) {
 	sessions, err := s.Sessions(snapshot)
 	if err != nil {
@@ -111,7 +117,7 @@ func (s *Service) Browser(ctx context.Context, snapshot *live.Snapshot, cookie s
 	if session.refreshDue(now) {
 		return sessions.refreshBrowser(ctx, session)
 	}
-	// Writing down each use would cost a disk flush for each call.
+	// Seen is updated only now and then, since each write costs a disk flush.
 	if now.Sub(session.Seen) < min(time.Minute, snapshot.Login.Browser.Idle/10) {
 		return session, nil
 	}

@@ -6,19 +6,20 @@ import (
 	"time"
 )
 
-// What is pending before somebody has signed in travels with the browser, in
-// an envelope, and not in the store. So strangers can make the gateway keep
-// nothing, and any replica can go on where another began.
-
 // EnvelopeLife is how long a person has for each step of signing in.
 const EnvelopeLife = 15 * time.Minute
 
+// An envelope carries the state of an unfinished sign-in in a cookie or a form,
+// encrypted and with an expiry. Keeping that state out of the store means that
+// anonymous visitors cannot fill it, and that any replica can serve the next
+// step.
 type envelope struct {
 	Expires int64           `json:"e"`
 	Content json.RawMessage `json:"c"`
 }
 
-// Wrap returns content in a form that only Unwrap with the same binding can read.
+// Wrap encrypts content into an envelope that expires after EnvelopeLife.
+// Unwrap must be given the same binding to read it.
 func (s *Service) Wrap(r *Request, binding string, content any) (string, error) {
 	inner, err := json.Marshal(content)
 	if err != nil {
@@ -28,7 +29,8 @@ func (s *Service) Wrap(r *Request, binding string, content any) (string, error) 
 	return base64.RawURLEncoding.EncodeToString(r.Snapshot.Keys().Envelopes.Encrypt(plain, binding)), err
 }
 
-// Unwrap reports whether wrapped is genuine and fresh, and if so fills content.
+// Unwrap decodes an envelope into content. It reports false if the envelope is
+// forged, has expired or has another binding.
 func (s *Service) Unwrap(r *Request, binding, wrapped string, content any) bool {
 	ciphertext, err := base64.RawURLEncoding.DecodeString(wrapped)
 	if err != nil {

@@ -18,13 +18,13 @@ import (
 
 const (
 	pendingCookie = "mcp-gateway-login-"
-	// maxPending bounds the sign-ins that one browser has under way, and so its cookies.
+	// maxPending bounds the unfinished sign-ins of one browser. Each has a cookie.
 	maxPending = 3
 	// maxCookie leaves room for the name within a browser's 4 KB.
 	maxCookie = 3900
 )
 
-// An Intent is what a sign-in is for.
+// An Intent says what happens after a sign-in. One of its fields is set.
 type Intent struct {
 	// Return is a path on the gateway, for a browser's sign-in.
 	Return string `json:"r,omitempty"`
@@ -32,6 +32,8 @@ type Intent struct {
 	Broker json.RawMessage `json:"b,omitempty"`
 }
 
+// A pending is an unfinished sign-in. It is kept in a cookie while the browser
+// is at the provider.
 type pending struct {
 	Intent
 	Issuer   string `json:"i"`
@@ -63,7 +65,8 @@ func (s *Service) Begin(r *Request, intent Intent) error {
 // pendingName gives each sign-in a cookie of its own, since an editor starts several at once.
 func pendingName(state string) string { return pendingCookie + state[:min(len(state), 8)] }
 
-// dropOldPending relies on browsers sending the oldest cookie first.
+// dropOldPending removes the cookies of the oldest unfinished sign-ins, to make
+// room for a new one. Browsers send the oldest cookie first.
 func (r *Request) dropOldPending() {
 	var names []string
 	for _, cookie := range r.Cookies() {
@@ -76,8 +79,9 @@ func (r *Request) dropOldPending() {
 	}
 }
 
-// Finish takes the provider's answer, and returns a session that is not stored
-// yet. With an error, the intent is still set if this browser began the sign-in.
+// Finish handles the provider's redirect back to the gateway, and returns a
+// session that is not stored yet. If this browser began the sign-in, the intent
+// is returned even with an error.
 func (s *Service) Finish(r *Request) (*Session, Intent, error) {
 	query := r.URL.Query()
 	state := query.Get("state")
@@ -112,6 +116,8 @@ func (r *Request) providerError(code, description string) *page.Problem {
 	return problem
 }
 
+// redeem exchanges an authorization code for a session, unless the policy
+// blocks its user.
 func (s *Service) redeem(r *Request, c *client, code string, p *pending) (*Session, error) {
 	ctx, cancel := c.context(r.Context())
 	defer cancel()
@@ -129,7 +135,8 @@ func (s *Service) redeem(r *Request, c *client, code string, p *pending) (*Sessi
 		return nil, r.Retry(http.StatusBadGateway, "token_bad_claims", "The provider did not say who you are in a form that the gateway reads", err)
 	}
 	session.Subject = id.Subject
-	if r.Note(session); r.Snapshot.Policy.Blocked(id) {
+	r.Note(session)
+	if r.Snapshot.Policy.Blocked(id) {
 		return nil, ErrBlocked
 	}
 	return session, nil
@@ -141,7 +148,8 @@ func exchange(ctx context.Context, c *client, code string, p *pending) (answer u
 		_, cause := tokenFailure(err)
 		return answer, "", cause
 	}
-	switch answer, err = c.verify(ctx, token); {
+	answer, err = c.verify(ctx, token)
+	switch {
 	case err != nil:
 	case answer.claims == nil:
 		err = errors.New("the provider sent no ID token")

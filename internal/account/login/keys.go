@@ -10,12 +10,13 @@ import (
 	"mcp-gateway/internal/oidc"
 )
 
-// A keySet verifies ID tokens by the gateway's own key cache, so that the
-// issuer's jwks_url and jwks_file, and the rules on withdrawn keys, hold for
-// sign-ins too. It serves one verification.
+// A keySet lets go-oidc verify an ID token with the gateway's key cache, so
+// that jwks_url, jwks_file and the rules on withdrawn keys apply to sign-ins
+// too. Each verification needs a new keySet.
 type keySet struct {
 	cache *oidc.KeyCache
-	// unavailable keeps what go-oidc flattens: that the keys were out of reach.
+	// unavailable records that the keys could not be fetched. go-oidc does not wrap
+	// the error, so the caller could not tell an outage from a bad token.
 	unavailable bool
 }
 

@@ -24,7 +24,8 @@ const (
 	discoveryRetry  = 2 * time.Second
 )
 
-// A discovery is what an issuer said of itself, or why it did not.
+// A discovery is the cached result of discovery at the login issuer, which may
+// be an error.
 type discovery struct {
 	source oidc.Source
 	keys   *oidc.KeyCache
@@ -35,6 +36,8 @@ type discovery struct {
 	metadata *oidc.Metadata
 }
 
+// discover returns the issuer's metadata, and fetches it again after
+// discoveryLife. If that fetch fails, the previous metadata stays in use.
 func (s *Service) discover(ctx context.Context, snapshot *live.Snapshot) (*discovery, error) {
 	issuer := snapshot.Login.Issuer
 	source := oidc.Source{Issuer: issuer.URL, JWKSURL: issuer.JWKSURL, JWKSFile: issuer.JWKSFile, CAFile: issuer.CAFile}
@@ -52,11 +55,17 @@ func (s *Service) discover(ctx context.Context, snapshot *live.Snapshot) (*disco
 	d := &discovery{source: source}
 	if old != nil {
 		d.keys = old.keys
-	} else if d.keys, d.err = oidc.NewKeyCache(source, s.clock.Now, slog.New(slog.DiscardHandler)); d.err != nil { // failures reach the audit
-		return nil, d.err
+	} else {
+		// The cache needs no log, since its errors reach the audit through the sign-in.
+		keys, err := oidc.NewKeyCache(source, s.clock.Now, slog.New(slog.DiscardHandler))
+		if err != nil {
+			return nil, err
+		}
+		d.keys = keys
 	}
-	// Others share the outcome, so this request must not cancel it.
-	if d.err = d.fetch(context.WithoutCancel(ctx)); d.err != nil && old != nil && old.err == nil {
+	// Other requests use the result too, so this one must not cancel the fetch.
+	d.err = d.fetch(context.WithoutCancel(ctx))
+	if d.err != nil && old != nil && old.err == nil {
 		*d = *old
 	}
 	d.at, s.discovery = s.clock.Now(), d
@@ -73,7 +82,7 @@ func (d *discovery) fetch(ctx context.Context) (err error) {
 	return d.metadata.CheckLogin()
 }
 
-// A client is the gateway as the provider knows it.
+// A client is the gateway's OAuth client at the provider.
 type client struct {
 	oauth2.Config
 	*discovery
@@ -92,7 +101,8 @@ func (s *Service) client(ctx context.Context, snapshot *live.Snapshot) (*client,
 		Endpoint:    oauth2.Endpoint{AuthURL: d.metadata.AuthorizationURL, TokenURL: d.metadata.TokenURL},
 		RedirectURL: snapshot.URL + CallbackPath, Scopes: config.Scopes,
 	}
-	// Left to guess, x/oauth2 sends a code or a refresh token twice.
+	// Without an AuthStyle, x/oauth2 tries both, and so may send a code or a
+	// refresh token twice.
 	c.Endpoint.AuthStyle = oauth2.AuthStyleInHeader
 	if methods := d.metadata.TokenAuthMethods; config.ClientSecret == "" || (methods != nil && !slices.Contains(methods, "client_secret_basic")) {
 		c.Endpoint.AuthStyle = oauth2.AuthStyleInParams
@@ -108,12 +118,14 @@ func (s *Service) client(ctx context.Context, snapshot *live.Snapshot) (*client,
 	return c, nil
 }
 
-// context outlives the request: a token that the provider has rotated must be stored.
+// context returns the context for a call to the provider. It ignores the
+// cancellation of ctx, because the answer may hold a rotated refresh token,
+// which must be stored.
 func (c *client) context(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(gooidc.ClientContext(context.WithoutCancel(ctx), c.client), providerTimeout)
 }
 
-// A userClaims is what the provider's token endpoint said of a user.
+// userClaims is what the provider's token endpoint said about a user.
 type userClaims struct {
 	claims  json.RawMessage // nil if there was no ID token
 	nonce   string
@@ -121,6 +133,8 @@ type userClaims struct {
 	scopes  []string // nil if they are as requested
 }
 
+// verify checks the ID token in a token response, if there is one, and returns
+// its claims.
 func (c *client) verify(ctx context.Context, token *oauth2.Token) (userClaims, error) {
 	var user userClaims
 	if scope, _ := token.Extra("scope").(string); scope != "" {
@@ -149,9 +163,10 @@ func (c *client) verify(ctx context.Context, token *oauth2.Token) (userClaims, e
 
 var errProviderDown = errors.New("the provider is out of reach")
 
-// tokenFailure words an error of the token endpoint without its body, which may
-// repeat a credential. refused says that the provider meant this user, and is
-// neither down nor unhappy with the gateway's own client.
+// tokenFailure classifies an error from the token endpoint. The cause leaves
+// out the response body, which may repeat a credential. refused is true if the
+// provider rejected this user's code or token. It is false if the provider is
+// down or rejected the gateway's own client.
 func tokenFailure(err error) (refused bool, cause error) {
 	answer, ok := errors.AsType[*oauth2.RetrieveError](err)
 	if !ok {
@@ -163,6 +178,6 @@ func tokenFailure(err error) (refused bool, cause error) {
 		slices.Contains([]string{"temporarily_unavailable", "server_error", "slow_down"}, code) {
 		return false, fmt.Errorf("%w: %w", errProviderDown, cause)
 	}
-	// Keycloak says unauthorized_client of a wrong secret.
+	// Keycloak answers unauthorized_client when the client secret is wrong.
 	return !slices.Contains([]string{"", "invalid_client", "unauthorized_client"}, code), cause
 }

@@ -1,6 +1,3 @@
-// Package login signs people in through the company's OpenID provider, and
-// keeps their sessions: those of browsers, and those that the broker holds for
-// MCP clients.
 package login
 
 import (
@@ -27,21 +24,23 @@ type Request struct {
 	*http.Request
 	W        http.ResponseWriter
 	Snapshot *live.Snapshot
-	// Audit is written if the handler names an event in its Method.
+	// Audit is the audit record of this request. It is written if the handler sets
+	// its Method, or fails.
 	Audit *audit.Record
 }
 
-// A Handler returns a *page.Problem, or any error, for the proxy to show.
+// A Handler serves one page or endpoint. If it returns an error, such as a
+// *page.Problem, the caller writes the response.
 type Handler func(*Request) error
 
-// Redirect sends the browser to an address that has been checked.
+// Redirect sends the browser to address, which the caller must have validated.
 func (r *Request) Redirect(address string) error {
 	r.W.Header().Set("Location", address)
 	r.W.WriteHeader(http.StatusSeeOther)
 	return nil
 }
 
-// Note names the user of a session in the audit line.
+// Note adds the session's user, and its client if any, to the audit record.
 func (r *Request) Note(s *Session) {
 	r.Audit.Issuer, r.Audit.Subject = s.Issuer, s.Subject
 	if s.Grant != nil {
@@ -49,8 +48,9 @@ func (r *Request) Note(s *Session) {
 	}
 }
 
-// SameOrigin reports whether nothing says that another site made the browser send r.
-// Allowed origins do not count: they call with tokens, not with the user's cookie.
+// SameOrigin reports whether r is free of signs that another site made the
+// browser send it. The origins in allowed_origins get no exception: their pages
+// call with tokens, and must not use the user's cookie.
 func SameOrigin(r *http.Request, origin string) bool {
 	site, from := r.Header.Get("Sec-Fetch-Site"), r.Header.Values("Origin")
 	return (site == "" || site == "same-origin" || site == "none") && (len(from) == 0 || (len(from) == 1 && from[0] == origin))
@@ -59,7 +59,8 @@ func SameOrigin(r *http.Request, origin string) bool {
 // maxForm bounds the body of a form or a registration.
 const maxForm = 16 << 10
 
-// LimitBody must be called before the body is read.
+// LimitBody caps the size of the body. It must be called before the body is
+// read.
 func (r *Request) LimitBody() { r.Body = http.MaxBytesReader(r.W, r.Body, maxForm) }
 
 // ReadForm parses a form that one of the gateway's own pages has sent.
@@ -77,7 +78,7 @@ func (r *Request) ReadForm() error {
 	return nil
 }
 
-// Retry is the problem of a sign-in that is best started again.
+// Retry returns an error page that advises the user to start again.
 func (r *Request) Retry(status int, reason, title string, cause error) *page.Problem {
 	return &page.Problem{
 		Status: status, Reason: reason, Title: title, Cause: cause, Link: template.URL(r.Snapshot.URL + "/"), LinkText: "Go to the portal", //nolint:gosec // from the policy file
@@ -85,7 +86,8 @@ func (r *Request) Retry(status int, reason, title string, cause error) *page.Pro
 	}
 }
 
-// ProblemOf words any error for a person.
+// ProblemOf returns the error page for err. An error that it does not know is
+// shown as an outage, and sets Retry-After on the response.
 func (r *Request) ProblemOf(err error) *page.Problem {
 	if problem, ok := errors.AsType[*page.Problem](err); ok {
 		return problem
@@ -125,7 +127,9 @@ func (r *Request) SetCookie(name, value string, life time.Duration) {
 	http.SetCookie(r.W, cookie)
 }
 
-// CookieValue returns nothing unless there is exactly one such cookie: a second was planted.
+// CookieValue returns the value of a cookie, or "" unless there is exactly one
+// of that name. The gateway sets only one, so another host must have planted a
+// second.
 func CookieValue(r *http.Request, s *live.Snapshot, name string) string {
 	if cookies := r.CookiesNamed(CookieName(s, name)); len(cookies) == 1 {
 		return cookies[0].Value

@@ -19,8 +19,8 @@ import (
 	"mcp-gateway/internal/store"
 )
 
-// MaxSessions is how many browser sessions, and how many grants, one user
-// keeps. One more ends the oldest.
+// MaxSessions is how many browser sessions one user may have, and also how many
+// grants. Creating one more ends the oldest.
 const MaxSessions = 100
 
 // Errors that are final for a session. Any other error means: try again later.
@@ -50,7 +50,7 @@ func New(open func(*live.Snapshot) (store.Store, error), clock clock.Clock) *Ser
 	return s
 }
 
-// Now is the service's time.
+// Now returns the time on the service's clock.
 func (s *Service) Now() time.Time { return s.clock.Now() }
 
 // A Session is one sign-in at the provider. Its JSON is a stored format.
@@ -92,7 +92,8 @@ type Grant struct {
 	Scopes     []string `json:"scopes,omitempty"` // those asked for; none means all
 	// Key authenticates the grant's code and tokens.
 	Key []byte `json:"key"`
-	// Challenge is that of PKCE. Redeemed says that the code has been used.
+	// Challenge is the PKCE code challenge. Redeemed says that the authorization
+	// code has been used.
 	Challenge string `json:"challenge"`
 	Redeemed  bool   `json:"redeemed"`
 	// Generation numbers the current refresh token. Rotations holds when the
@@ -107,7 +108,8 @@ type Grant struct {
 // CodeLife is how long a grant waits for its code to be redeemed.
 const CodeLife = 2 * time.Minute
 
-// End is when the session ends unless it is used or confirmed before.
+// End returns the time at which the session expires, unless it is used or
+// refreshed before then.
 func (s *Session) End(settings *config.Login) time.Time {
 	life := settings.Browser
 	if s.Grant != nil {
@@ -123,7 +125,8 @@ func (s *Session) End(settings *config.Login) time.Time {
 	return slices.MinFunc(ends, time.Time.Compare)
 }
 
-// Identity maps the session's claims by today's settings.
+// Identity maps the session's claims to an identity, under the settings of
+// snapshot.
 func (s *Session) Identity(snapshot *live.Snapshot) (*authn.Identity, error) {
 	id, err := snapshot.Login.Issuer.Identity(s.Claims)
 	if err != nil {
@@ -134,7 +137,8 @@ func (s *Session) Identity(snapshot *live.Snapshot) (*authn.Identity, error) {
 	return &own, nil
 }
 
-// Sessions is the sessions, as one snapshot sees them.
+// Sessions reads and writes sessions with the settings and secrets of one
+// snapshot. It also keeps an index of each user's sessions.
 type Sessions struct {
 	service  *Service
 	snapshot *live.Snapshot
@@ -142,7 +146,8 @@ type Sessions struct {
 	byUser   store.Table[[]string]
 }
 
-// Sessions fails if the snapshot has no auth.login, or the store cannot be opened.
+// Sessions returns the sessions under snapshot. It fails if the snapshot has no
+// auth.login, or if the store cannot be opened.
 func (s *Service) Sessions(snapshot *live.Snapshot) (*Sessions, error) {
 	if snapshot.Login == nil {
 		return nil, ErrEnded
@@ -162,7 +167,8 @@ func (s *Service) Sessions(snapshot *live.Snapshot) (*Sessions, error) {
 	}, nil
 }
 
-// alive holds a session against today's settings, which may be stricter than those it began under.
+// alive reports whether s is valid under the current settings, which may be
+// stricter than those that it began under.
 func (ss *Sessions) alive(s *Session) bool {
 	return s != nil && s.Issuer == ss.snapshot.Login.Issuer.URL && ss.service.Now().Before(s.End(ss.snapshot.Login))
 }
@@ -205,12 +211,14 @@ func (ss *Sessions) DeleteEventually(ctx context.Context, id string) error {
 	return err
 }
 
+// userKey is the key of a user's index. Grants and browser sessions have
+// separate indexes.
 func userKey(s *Session, grants bool) string {
 	return string(seal.AppendFields(nil, s.Issuer, s.Subject, fmt.Sprint(grants)))
 }
 
-// Create gives s its id and stores it. It is listed first, so that no grant
-// can exist that its user cannot see and revoke.
+// Create gives s its id and stores it. It writes the index first, so that no
+// grant can exist that its user cannot see and revoke.
 func (ss *Sessions) Create(ctx context.Context, s *Session) error {
 	s.ID = rand.Text()
 	err := ss.AddToIndex(ctx, s)
@@ -220,8 +228,10 @@ func (ss *Sessions) Create(ctx context.Context, s *Session) error {
 	return err
 }
 
-// AddToIndex makes sure that s is in its user's list. During a rotation it also locks
-// the list anew, or a grant that is in use would outlive it.
+// AddToIndex adds s to its user's index, and ends the oldest sessions beyond
+// MaxSessions. While the secret is being rotated it rewrites the index even if
+// s is in it. Otherwise the index would become unreadable with the old secret
+// gone, while a grant in it was still in use.
 func (ss *Sessions) AddToIndex(ctx context.Context, s *Session) error {
 	key := userKey(s, s.Grant != nil)
 	ended, err := ss.endedInIndex(ctx, key, s.ID)
@@ -231,7 +241,8 @@ func (ss *Sessions) AddToIndex(ctx context.Context, s *Session) error {
 	var evicted []string
 	_, err = ss.byUser.Update(ctx, key, func(listed *[]string) (*[]string, time.Time, error) {
 		var ids []string
-		if evicted = nil; listed != nil {
+		evicted = nil
+		if listed != nil {
 			ids = slices.DeleteFunc(*listed, func(id string) bool { return slices.Contains(ended, id) })
 		}
 		if !slices.Contains(ids, s.ID) {
@@ -252,13 +263,14 @@ func (ss *Sessions) AddToIndex(ctx context.Context, s *Session) error {
 	return err
 }
 
-// endedInIndex looks for room for a new id in a list that is full.
+// endedInIndex returns the ids of sessions that have ended, if the index is
+// full and newID needs room in it.
 func (ss *Sessions) endedInIndex(ctx context.Context, key, newID string) (ended []string, err error) {
 	listed, err := ss.byUser.Get(ctx, key)
 	if listed == nil || len(*listed) < MaxSessions || slices.Contains(*listed, newID) {
 		return nil, err
 	}
-	// The newest may be listed and not stored yet.
+	// Skip the newest tenth: Create may have indexed those and not stored them yet.
 	for _, id := range (*listed)[:MaxSessions*9/10] {
 		if s, err := ss.records.Get(ctx, id); err != nil {
 			return nil, err

@@ -1,5 +1,8 @@
-// Package page renders the gateway's HTML: on the server, with no script and
-// no outside asset.
+// Package page renders the gateway's HTML pages. They use no script and no
+// outside asset, and their Content-Security-Policy enforces that.
+//
+// A [Page] is a template inside the common layout. A [Problem] is an error that
+// can be shown as a page.
 package page
 
 import (
@@ -60,12 +63,13 @@ func (p *Page[T]) Write(w http.ResponseWriter, status int, data T) error {
 	return nil
 }
 
-// A Problem is a failure that a person reads.
+// A Problem is an error with a page that explains it to the user.
 type Problem struct {
 	Status int
 	// Title says what went wrong, and Advice what to do.
 	Title, Advice string
-	// Link, if set, is where to go next. It must have been checked.
+	// Link, if set, is where to go next. The template does not sanitize it, so the
+	// caller must have validated it.
 	Link     template.URL
 	LinkText string
 	// Reason and Cause are for the audit line.

@@ -25,7 +25,7 @@ var (
 	adminPage = page.New[*adminView](adminBody + accessBody)
 )
 
-// A Condition is how this replica of the gateway stands.
+// A Condition is the state of this replica, as the admin page shows it.
 type Condition struct {
 	telemetry.State
 	Reload    live.Status
@@ -40,7 +40,7 @@ type adminView struct {
 	Routes                []routeView
 }
 
-// isAdmin reports whether admin.who takes in id, in any tenant of theirs.
+// isAdmin reports whether admin.who matches id in any of the user's tenants.
 func isAdmin(s *live.Snapshot, id *authn.Identity) bool {
 	return s.Admins != nil && slices.ContainsFunc(s.Policy.Tenants(id), func(tenant string) bool {
 		caller, d := s.Policy.Settle(id, tenant)
@@ -57,7 +57,8 @@ func (p *Portal) Admin(r *login.Request) error {
 	} else if err != nil {
 		return err
 	}
-	if r.Audit.Method = "admin"; !isAdmin(s, id) {
+	r.Audit.Method = "admin"
+	if !isAdmin(s, id) {
 		problem := r.Retry(http.StatusForbidden, "not_admin", "This page is for the gateway's operators", nil)
 		problem.Advice = "Your account is not among those that admin.who names."
 		return problem
@@ -71,7 +72,8 @@ func (p *Portal) Admin(r *login.Request) error {
 	return adminPage.Write(r.W, http.StatusOK, view)
 }
 
-// tryCaller shows what the chosen tenant and roles may use, for the first issuer that can vouch for them.
+// tryCaller fills in what a caller with the chosen tenant and roles may use. It
+// tries each issuer in turn, until the policy admits the caller to the tenant.
 func (v *adminView) tryCaller(s *live.Snapshot) {
 	id := s.Somebody()
 	id.Tenants, id.Roles = []string{v.Tenant}, strings.Fields(strings.ReplaceAll(v.Roles, ",", " "))
@@ -84,7 +86,8 @@ func (v *adminView) tryCaller(s *live.Snapshot) {
 	}
 	for _, id.Issuer = range issuers {
 		caller, d := s.Policy.Settle(id, v.Tenant)
-		if v.Refusal = string(d.Reason); d.Allowed {
+		v.Refusal = string(d.Reason)
+		if d.Allowed {
 			v.Refusal, v.Routes = "", routes(s, caller)
 			return
 		}

@@ -1,4 +1,3 @@
-// Package portal is the pages where people see what they may use, and connect their clients.
 package portal
 
 import (
@@ -38,7 +37,8 @@ var (
 	welcomePage = page.New[string](welcomeBody)
 )
 
-// A Portal serves the pages.
+// A Portal serves the home page, the admin page and the form that revokes a
+// client.
 type Portal struct {
 	Login     *login.Service
 	Condition func() Condition
@@ -66,6 +66,8 @@ type routeView struct {
 
 type clientView struct{ Handle, Name, Destination, Route, Since, Seen string }
 
+// user returns the session and identity of the signed-in user, or
+// login.ErrEnded.
 func (p *Portal) user(r *login.Request) (*login.Session, *authn.Identity, error) {
 	session, err := p.Login.Browser(r.Context(), r.Snapshot, login.CookieValue(r.Request, r.Snapshot, login.SessionCookie))
 	if err != nil {

@@ -15,8 +15,10 @@ func serverName(path string) string {
 	return cmp.Or(strings.Trim(name, "-"), "gateway")
 }
 
-// snippets needs no quoting: route paths, the public URL and tenant ids are
-// all checked to be plain.
+// snippets returns the setup of a route for each kind of client. With
+// mustChoose, they send the tenant in X-Tenant. Nothing needs shell quoting,
+// because route paths, the public URL and tenant ids are validated to hold only
+// plain characters.
 func snippets(route *routeView, tenant string, mustChoose bool) []snippet {
 	name, flag, member := route.Name, "", ""
 	if mustChoose {

@@ -17,12 +17,13 @@ import (
 	"mcp-gateway/policy"
 )
 
-// checkSubject is who upstreams see listing their tools.
+// checkSubject is the subject that upstreams see when the check lists their
+// tools.
 const checkSubject = "mcp-gateway-check"
 
-// A Report is what holding a file against the real servers found.
+// A Report is the result of checking a policy file against the real servers.
 type Report struct {
-	// Reached says what answered.
+	// Reached describes each issuer and upstream that answered.
 	Reached  []string
 	Problems []policy.Problem
 }
@@ -46,8 +47,8 @@ func (r *Report) Failed() bool {
 	return slices.ContainsFunc(r.Problems, func(p policy.Problem) bool { return !p.Warning })
 }
 
-// CheckLive tries each issuer, and holds each route against what its upstreams
-// list. It needs the file's secrets, and calls no tool.
+// CheckLive contacts each issuer, and compares each route's rules with what its
+// upstreams list. It needs the file's secrets, and calls no tool.
 func CheckLive(ctx context.Context, path string) (*Report, error) {
 	s, closeAll, err := open(path, nil)
 	if err != nil {
@@ -68,13 +69,16 @@ func CheckLive(ctx context.Context, path string) (*Report, error) {
 	return r, nil
 }
 
+// checkIssuer fetches an issuer's keys, and tries its introspection and login
+// settings if the file uses them.
 func checkIssuer(ctx context.Context, s *live.Snapshot, issuer authn.Issuer) error {
 	source := oidc.Source{Issuer: issuer.URL, JWKSURL: issuer.JWKSURL, JWKSFile: issuer.JWKSFile, CAFile: issuer.CAFile}
 	keys, err := oidc.NewKeyCache(source, time.Now, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
-	// Only keys that were read can be known not to hold this one.
+	// Looking up a key that does not exist forces a fetch. Any error but
+	// ErrUnavailable means that the fetch worked.
 	nobody := oidc.Signature{KeyID: rand.Text(), Algorithm: "RS256", MadeBy: func(crypto.PublicKey) bool { return false }}
 	if _, err := keys.Find(ctx, nobody); errors.Is(err, oidc.ErrUnavailable) {
 		return err
@@ -112,8 +116,9 @@ func (r *Report) checkRoute(ctx context.Context, s *live.Snapshot, route *policy
 	}
 }
 
-// listers finds a caller for each upstream of route. It has all the roles that
-// the route allows anything to, since a server may list by role.
+// listers returns a caller to list tools as, for each upstream of route. The
+// caller has every role that the route's allow rules name, since a server may
+// list different tools by role.
 func listers(s *live.Snapshot, route *policy.RouteConfig) map[string]*policy.Caller {
 	id := authn.Identity{Subject: checkSubject, Email: checkSubject + "@example.invalid", EmailVerified: true, Scopes: route.Scopes, Claims: []byte("{}")}
 	for _, rule := range route.Allow {

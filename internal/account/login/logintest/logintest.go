@@ -1,5 +1,8 @@
 // Package logintest plays a browser and an OAuth client against a gateway, step
 // by step, so that a test can look at or alter each answer.
+//
+// A [Site] names the gateway and its provider, and makes a [Browser] or a
+// [Client]. Each request returns a [Page].
 package logintest
 
 import (
@@ -123,7 +126,8 @@ func (s *Site) check(err error) {
 func Form(pairs ...string) string {
 	values := url.Values{}
 	for i := 0; i+1 < len(pairs); i += 2 {
-		if values.Set(pairs[i], pairs[i+1]); pairs[i+1] == "" {
+		values.Set(pairs[i], pairs[i+1])
+		if pairs[i+1] == "" {
 			values.Del(pairs[i])
 		}
 	}
@@ -136,7 +140,7 @@ type Browser struct {
 	Cookies []*http.Cookie
 }
 
-// Browser returns one with no cookies.
+// Browser returns a browser with no cookies.
 func (s *Site) Browser() *Browser { return &Browser{site: s} }
 
 // Cookie is the header that the browser sends.
@@ -164,7 +168,8 @@ func (b *Browser) keep(p Page) Page {
 	b.site.T.Helper()
 	for _, line := range p.Header["Set-Cookie"] {
 		cookie, err := http.ParseSetCookie(line)
-		if b.site.check(err); len(line) > 4096 {
+		b.site.check(err)
+		if len(line) > 4096 {
 			b.site.T.Errorf("the cookie %s has %d bytes", cookie.Name, len(line))
 		}
 		var kept []*http.Cookie

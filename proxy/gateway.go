@@ -53,6 +53,7 @@ type Gateway struct {
 	pool     *upstream.Pool
 	store    *lazyStore
 	recorder *observe.Recorder
+	accounts *account.Service
 	engine   *engine.Engine
 	front    *front.Handler
 }
@@ -90,11 +91,11 @@ func (g *Gateway) open(options Options) (err error) {
 	if g.recorder, err = g.openRecorder(options.Audit); err != nil {
 		return err
 	}
-	accounts := account.New(account.Options{Store: g.store.open, Condition: g.condition, Clock: options.Clock, Logger: g.logger})
+	g.accounts = account.New(account.Options{Store: g.store.open, Condition: g.condition, Clock: options.Clock, Logger: g.logger})
 	g.engine = engine.New(engine.Options{
-		Current: g.live.Load, Authenticator: accounts, Recorder: g.recorder, SharedRates: sharedRates, Clock: options.Clock, Logger: g.logger,
+		Current: g.live.Load, Authenticator: g.accounts, Recorder: g.recorder, SharedRates: sharedRates, Clock: options.Clock, Logger: g.logger,
 	})
-	g.front = &front.Handler{Current: g.live.Load, Engine: g.engine, Accounts: accounts, Recorder: g.recorder, Clock: options.Clock, Logger: g.logger}
+	g.front = &front.Handler{Current: g.live.Load, Engine: g.engine, Accounts: g.accounts, Recorder: g.recorder, Clock: options.Clock, Logger: g.logger}
 	return nil
 }
 
@@ -140,6 +141,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 // Call it after Serve has returned.
 func (g *Gateway) Close() error {
 	g.engine.EndStreams()
+	g.accounts.Close()
 	g.pool.Close()
 	if err := g.recorder.Traces.Close(); err != nil {
 		g.logger.Warn("the last traces were not exported", "error", err)

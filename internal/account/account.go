@@ -81,6 +81,9 @@ func New(options Options) *Service {
 	return s
 }
 
+// Close makes a last attempt at the writes that the store has not taken. Call it before the store is closed.
+func (s *Service) Close() { s.login.Close() }
+
 // Endpoint returns the endpoint at path, or nil if snapshot has none there.
 func (s *Service) Endpoint(snapshot *live.Snapshot, path string) *Endpoint {
 	e := s.endpoints[path]

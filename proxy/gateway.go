@@ -141,10 +141,9 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 // Call it after Serve has returned.
 func (g *Gateway) Close() error {
 	g.engine.EndStreams()
-	g.accounts.Close()
 	g.pool.Close()
 	if err := g.recorder.Traces.Close(); err != nil {
 		g.logger.Warn("the last traces were not exported", "error", err)
 	}
-	return errors.Join(g.store.close(), g.recorder.Audit.Close())
+	return errors.Join(g.accounts.Close(), g.store.close(), g.recorder.Audit.Close())
 }

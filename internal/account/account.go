@@ -82,7 +82,7 @@ func New(options Options) *Service {
 }
 
 // Close makes a last attempt at the writes that the store has not taken. Call it before the store is closed.
-func (s *Service) Close() { s.login.Close() }
+func (s *Service) Close() error { return s.login.Close() }
 
 // Endpoint returns the endpoint at path, or nil if snapshot has none there.
 func (s *Service) Endpoint(snapshot *live.Snapshot, path string) *Endpoint {

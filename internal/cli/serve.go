@@ -135,4 +135,5 @@ func serve(cmd *cobra.Command, options proxy.Options, announce func(address stri
 // that the collector counts as live. The gateway's own heap is so small that it
 // would otherwise be collected every few hundred calls. Raising GOGC instead
 // would also multiply the heap of a gateway with many streams.
+// docs/performance.md says what it saves.
 func heapFloor() []byte { return make([]byte, 4<<20) }

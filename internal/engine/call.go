@@ -110,6 +110,7 @@ func (e *Engine) Begin(call Call) *Exchange {
 func (x *Exchange) End(ctx context.Context, status int, refusal *Refusal) {
 	if x.answer != nil {
 		x.answer.Close()
+		x.answer = nil // or it would stay in memory through the yield below
 	}
 	x.releaseSlot()
 	if x.recorded && refusal != nil && refusal.Kind != ClientGone {

@@ -115,15 +115,15 @@ var configs = template.Must(template.ParseFS(configFiles, "configs/*"))
 
 // settings fill in a config.
 type settings struct {
-	Dir, Listen, Admin, Upstream  string
-	Issuer, Audience, TenantClaim string
-	Tenants                       []string
-	Streams, Connections          int
-	CachesTokens                  bool
+	Dir, Listen, Admin, Upstream    string
+	Issuer, Audience, TenantClaim   string
+	Tenants                         []string
+	Streams, Connections            int
+	CachesTokens, SharesConnections bool
 }
 
 func newSettings(w workload, dir, upstream string, streams int) (settings, error) {
-	s := settings{Dir: dir, Upstream: upstream, Issuer: issuerURL, Audience: audience, TenantClaim: sharedTenantClaim}
+	s := settings{Dir: dir, Upstream: upstream, Issuer: issuerURL, Audience: audience, TenantClaim: sharedTenantClaim, SharesConnections: w.shared}
 	if w.tenants > 1 {
 		s.TenantClaim = ownTenantClaim
 	}

@@ -26,6 +26,7 @@ type workload struct {
 	tenants     int
 	tokens      int
 	once        bool // no token is sent twice, so the round also ends when they run out
+	shared      bool // the upstream has connections: shared
 	tools       int  // the request is tools/list, and the upstream has this many
 	argument    int  // bytes
 	result      int  // bytes
@@ -45,6 +46,7 @@ var workloads = []workload{
 	{name: "tenants-1", title: "1 tenant, 1 token"},
 	{name: "tenants-10", title: "10 tenants, 10 tokens", tenants: 10, tokens: 10},
 	{name: "tenants-10000", title: "10,000 tenants, 10,000 tokens", tenants: 10_000, tokens: 10_000},
+	{name: "tenants-shared", title: "the same, on shared connections", tenants: 10_000, tokens: 10_000, shared: true},
 	{name: streamsCase, title: "idle streams"},
 }
 

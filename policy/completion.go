@@ -39,7 +39,7 @@ func parseCompletion(params []byte) (q completionRequest, problem string) {
 	return q, problem
 }
 
-func (r *Route) decideCompletion(c *Caller, params []byte) Decision {
+func (r *Route) decideCompletion(m *meter, c *Caller, params []byte) Decision {
 	q, problem := parseCompletion(params)
 	if problem != "" {
 		return malformed(problem)
@@ -53,7 +53,7 @@ func (r *Route) decideCompletion(c *Caller, params []byte) Decision {
 	uri, _ := boundedText(ref[2], "uri")
 	switch {
 	case refType == "ref/prompt" && name != "" && uri == "":
-		return r.completePrompt(c, newTarget(prompt, name), q, params)
+		return r.completePrompt(m, c, newTarget(prompt, name), q, params)
 	case refType == "ref/resource" && uri != "" && name == "":
 		return r.completeResource(c, uri, q)
 	}
@@ -62,27 +62,27 @@ func (r *Route) decideCompletion(c *Caller, params []byte) Decision {
 
 // completePrompt confines the context as it would the prompt's arguments, and
 // keeps only the suggestions that the caller could send.
-func (r *Route) completePrompt(c *Caller, t target, q completionRequest, params []byte) Decision {
+func (r *Route) completePrompt(m *meter, c *Caller, t target, q completionRequest, params []byte) Decision {
 	d := r.permit(c, t)
 	if !d.Allowed {
 		return d
 	}
 	entries := r.confinements(c, t, false)
-	if edited := r.confineArguments(&d, c, t, entries, q.context, partial); !rawjson.Same(edited, q.context) {
+	if edited := r.confineArguments(m, &d, c, t, entries, q.context, partial); !rawjson.Same(edited, q.context) {
 		d.Params = rawjson.SetAt(params, edited, "context", "arguments")
 	}
 	if !d.Confined {
 		return d
 	}
-	accepts := func(value []byte) *Decision {
-		_, refusal := confine(c, entries, rawjson.Set(nil, q.argument, value), partial)
+	accepts := func(m *meter, value []byte) *Decision {
+		_, refusal := confine(m, c, entries, rawjson.Set(nil, q.argument, value), partial)
 		return refusal
 	}
 	// What has been typed so far need not pass the rules yet, but it must not
 	// send the server looking outside a folder.
 	dirs := folders(c, entries, q.argument)
 	typed, inFolder := typedPath(q.typed, dirs)
-	if refusal := accepts(rawjson.Quote(q.typed)); refusal != nil && (refusal.Reason != ReasonArgumentInvalid || !inFolder) {
+	if refusal := accepts(m, rawjson.Quote(q.typed)); refusal != nil && (refusal.Reason != ReasonArgumentInvalid || !inFolder) {
 		refusal.Name = t.name
 		return *refusal
 	}
@@ -94,9 +94,9 @@ func (r *Route) completePrompt(c *Caller, t target, q completionRequest, params 
 	}
 	// A relative suggestion is from wherever the server looked, which need not be the folder.
 	rooted := slices.ContainsFunc(dirs, paths.IsAbs)
-	d.Filter = &Filter{route: r, caller: c, redact: redactions(entries), suggests: func(value []byte) bool {
+	d.Filter = &Filter{route: r, caller: c, redact: redactions(entries), suggests: func(m *meter, value []byte) bool {
 		text, _ := rawjson.Text(value)
-		return string(value) != `""` && (!rooted || paths.IsAbs(text)) && accepts(value) == nil
+		return string(value) != `""` && (!rooted || paths.IsAbs(text)) && accepts(m, value) == nil
 	}}
 	return d
 }
@@ -186,9 +186,9 @@ func (r *Route) completeResource(c *Caller, uri string, q completionRequest) Dec
 	if template.Disguised(q.typed) || (q.typed != "" && q.typed != "." && permits(q.typed).Reason == ReasonUnsafeURI) {
 		return newTarget(resource, uri).refuse(ReasonUnsafeURI, Rule{})
 	}
-	d.Filter = &Filter{route: r, caller: c, suggests: func(value []byte) bool {
+	d.Filter = &Filter{route: r, caller: c, suggests: func(m *meter, value []byte) bool {
 		suggestion, ok := rawjson.Text(value)
-		return ok && permits(suggestion).Allowed
+		return ok && m.spend(len(uri)*elementCost) && permits(suggestion).Allowed
 	}}
 	return d
 }

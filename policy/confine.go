@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -22,18 +23,22 @@ const (
 //
 // The order of entries does not matter, because the work goes in phases: first
 // what the caller must not send, then the pins, then the folders, and last the
-// checks, which see the values as the upstream will.
-func confine(c *Caller, entries []*confinement, args []byte, how extent) ([]byte, *Decision) {
+// checks, which see the values as the upstream will. If m stops the work, the
+// result is a refusal.
+func confine(m *meter, c *Caller, entries []*confinement, args []byte, how extent) ([]byte, *Decision) {
 	if !confinesArguments(entries) {
 		return args, nil
 	}
 	if !unsetOr(args, rawjson.Object) {
 		return nil, new(refuse(RefusedArguments, ReasonArgumentInvalid, entries[0].rule, "The arguments must be an object."))
 	}
-	run := confiner{caller: c, rules: arguments(entries), args: args, how: how}
+	// The confiner lives on the heap. It works on a copy of the meter, so that
+	// messages which need no confiner do not have to allocate one.
+	run := confiner{meter: *m, caller: c, rules: arguments(entries), args: args, how: how}
+	defer func() { *m = run.meter }()
 	for _, phase := range []func(*confiner, *argument) error{(*confiner).forbid, (*confiner).pin, (*confiner).within, (*confiner).check} {
 		for _, a := range run.rules {
-			if err := phase(&run, a); err != nil {
+			if err := cmp.Or(phase(&run, a), run.meter.err); err != nil {
 				return nil, a.refusal(err)
 			}
 		}
@@ -69,7 +74,9 @@ func (a *argument) refusal(err error) *Decision {
 	return &d
 }
 
+// A confiner applies the rules of one call to its arguments.
 type confiner struct {
+	meter  meter
 	caller *Caller
 	rules  []*argument
 	args   []byte
@@ -79,14 +86,21 @@ type confiner struct {
 // visit calls edit for each value at a's path, and keeps what it returns. An
 // absent value is nil, and a list without elements has one absent element.
 func (r *confiner) visit(a *argument, edit func(value []byte) ([]byte, error)) error {
-	args, err := visit(r.args, a.path, 0, edit)
+	args, err := visit(&r.meter, r.args, a.path, 0, edit)
 	r.args = args
 	return err
 }
 
-func visit(value []byte, p path, depth int, edit func([]byte) ([]byte, error)) ([]byte, error) {
+func visit(m *meter, value []byte, p path, depth int, edit func([]byte) ([]byte, error)) ([]byte, error) {
+	if !m.spend(elementCost + len(value)*byteCost) {
+		return nil, m.err
+	}
 	if depth == len(p) {
-		return edit(value)
+		edited, err := edit(value)
+		if err == nil && !m.grow(len(edited)-len(value)) {
+			return nil, m.err
+		}
+		return edited, err
 	}
 	container := rawjson.Object
 	if p[depth] == each {
@@ -100,25 +114,26 @@ func visit(value []byte, p path, depth int, edit func([]byte) ([]byte, error)) (
 		if err != nil {
 			return nil, err
 		}
-		edited, err := visit(child, p, depth+1, edit)
+		edited, err := visit(m, child, p, depth+1, edit)
 		if err != nil || rawjson.Same(edited, child) {
 			return value, err
 		}
-		return rawjson.Update(value, p[depth], child, edited), nil
+		updated := rawjson.Update(value, p[depth], child, edited)
+		// The child's growth is counted already. What is left is a new key and its punctuation.
+		m.grow((len(updated) - len(value)) - (len(edited) - len(child)))
+		return updated, m.err
 	}
 	if rawjson.Unset(value) || rawjson.Empty(value) {
-		_, err := visit(nil, p, depth+1, edit)
+		// Nothing is edited here, so nothing must count as growth.
+		_, err := visit(&meter{}, nil, p, depth+1, edit)
 		return value, err
 	}
-	var err error
-	return rawjson.MapElements(value, func(element []byte) []byte {
-		if err == nil && rawjson.Unset(element) {
-			err = &fault{ReasonArgumentInvalid, "cannot have null in its list"}
-		} else if err == nil {
-			element, err = visit(element, p, depth+1, edit)
+	return rawjson.TryMapElements(value, func(element []byte) ([]byte, error) {
+		if rawjson.Unset(element) {
+			return nil, &fault{ReasonArgumentInvalid, "cannot have null in its list"}
 		}
-		return element
-	}), err
+		return visit(m, element, p, depth+1, edit)
+	})
 }
 
 func (r *confiner) forbid(a *argument) error {
@@ -174,7 +189,7 @@ func (r *confiner) clashes(a *argument, pinned []byte, other *argument) bool {
 		return false
 	}
 	clash := false
-	_, err := visit(pinned, other.path, len(a.path), func(value []byte) ([]byte, error) {
+	_, err := visit(&meter{}, pinned, other.path, len(a.path), func(value []byte) ([]byte, error) {
 		if other.forbid {
 			clash = clash || value != nil
 		} else if theirs, err := other.pin.Render(r.caller); err == nil {
@@ -207,6 +222,7 @@ func (r *confiner) within(a *argument) error {
 		if rawjson.Unset(value) {
 			return value, nil
 		}
+		r.meter.spend(nameCost/4 + len(value)*textCost)
 		path, _ := rawjson.Text(value)
 		cleaned, ok := confinePath(path, dirs)
 		if !ok {
@@ -228,6 +244,7 @@ func (r *confiner) check(a *argument) error {
 		return err
 	}
 	return r.visit(a, func(value []byte) ([]byte, error) {
+		r.meter.spend(len(value) * textCost)
 		switch unset := rawjson.Unset(value); {
 		case unset && a.required() && r.how == whole:
 			return nil, r.unexpected(a, ReasonArgumentMissing, "is required, and must be ")
@@ -254,6 +271,9 @@ func (r *confiner) unexpected(a *argument, reason Reason, verb string) error {
 
 // others looks for an argument that no rule names, and words the refusal.
 func (r *confiner) others(named namedTree, value []byte, at path) (message string) {
+	if !r.meter.spend(elementCost + len(value)*byteCost) {
+		return interrupted
+	}
 	if named == nil || r.pinned(at) {
 		return ""
 	}

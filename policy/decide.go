@@ -17,38 +17,56 @@ const (
 // Decide judges one message of c. params must be valid JSON, or nil. A client's
 // response to a server's request has the empty method.
 func (r *Route) Decide(c *Caller, method string, params json.RawMessage) Decision {
+	d, _ := r.DecideWith(nil, c, method, params) // only a checkpoint can fail
+	return d
+}
+
+// DecideWith is [Route.Decide] with a checkpoint, which may be nil. If the
+// checkpoint returns an error, DecideWith returns that error and a Decision that
+// refuses and has no Reason. An error while rules on trial are tried only
+// abandons the trial.
+//
+// The Decision's Filter does not keep the checkpoint; see [Filter.WithCheckpoint].
+func (r *Route) DecideWith(checkpoint Checkpoint, c *Caller, method string, params json.RawMessage) (Decision, error) {
 	admission := r.Admit(c)
 	if !admission.Allowed {
-		return admission
+		return admission, nil
 	}
-	d := r.decide(c, method, params)
+	m := meter{checkpoint: checkpoint}
+	d := r.decide(&m, c, method, params)
+	if m.err != nil {
+		return Decision{Refusal: RefusedMessage, Name: d.Name, Message: interrupted}, m.err
+	}
 	if d.Allowed {
 		d.Upstream = admission.Upstream
 	} else {
 		d.Params, d.Filter = nil, nil
 	}
-	return d
+	return d, nil
 }
 
-func (r *Route) decide(c *Caller, name string, params []byte) Decision {
+// interrupted is what a client is told when a checkpoint stops the work.
+const interrupted = "The gateway stopped before it had checked this message."
+
+func (r *Route) decide(m *meter, c *Caller, name string, params []byte) Decision {
 	d := Decision{Allowed: true, Reason: ReasonAllowed}
 	switch mcp.Lookup(name).Access {
 	case mcp.Open:
 	case mcp.FilteredList:
 		d.Filter = &Filter{route: r, caller: c, lists: true}
 	case mcp.ByTool:
-		return r.decideCall(c, tool, params)
+		return r.decideCall(m, c, tool, params)
 	case mcp.ByPrompt:
-		return r.decideCall(c, prompt, params)
+		return r.decideCall(m, c, prompt, params)
 	case mcp.ByReference:
-		return r.decideCompletion(c, params)
+		return r.decideCompletion(m, c, params)
 	case mcp.ByURI:
 		return r.decideResource(c, params)
 	case mcp.ByContents:
 		d = r.decideResource(c, params)
 		d.Filter = &Filter{route: r, caller: c, lists: true}
 	case mcp.BySubscriptions:
-		d = r.decideSubscriptions(c, params)
+		d = r.decideSubscriptions(m, c, params)
 		d.Filter = r.StreamFilter(c)
 	case mcp.ByTask:
 		d.Filter = r.StreamFilter(c)
@@ -92,7 +110,7 @@ func boundedText(raw []byte, key string) (value, problem string) {
 
 var callKeys = []string{"name", "arguments"}
 
-func (r *Route) decideCall(c *Caller, k kind, params []byte) Decision {
+func (r *Route) decideCall(m *meter, c *Caller, k kind, params []byte) Decision {
 	var fields [2][]byte
 	if err := rawjson.Fields(params, callKeys, fields[:]); err != nil {
 		return malformed(err.Error())
@@ -107,7 +125,7 @@ func (r *Route) decideCall(c *Caller, k kind, params []byte) Decision {
 		return d
 	}
 	entries := r.confinements(c, t, false)
-	if edited := r.confineArguments(&d, c, t, entries, arguments, whole); !rawjson.Same(edited, arguments) {
+	if edited := r.confineArguments(m, &d, c, t, entries, arguments, whole); !rawjson.Same(edited, arguments) {
 		d.Params = rawjson.Update(params, "arguments", arguments, edited)
 	}
 	if keys := redactions(entries); keys != nil {
@@ -117,8 +135,8 @@ func (r *Route) decideCall(c *Caller, k kind, params []byte) Decision {
 }
 
 // confineArguments returns the arguments to send, and turns d into a refusal if there are none.
-func (r *Route) confineArguments(d *Decision, c *Caller, t target, entries []*confinement, arguments []byte, how extent) []byte {
-	edited, refusal := confine(c, entries, arguments, how)
+func (r *Route) confineArguments(m *meter, d *Decision, c *Caller, t target, entries []*confinement, arguments []byte, how extent) []byte {
+	edited, refusal := confine(m, c, entries, arguments, how)
 	if refusal != nil {
 		*d = *refusal
 		d.Name = t.name
@@ -126,7 +144,10 @@ func (r *Route) confineArguments(d *Decision, c *Caller, t target, entries []*co
 	}
 	d.Confined = confinesArguments(entries)
 	if d.WouldRefuse == nil && r.hasTrialConfinement() {
-		_, d.WouldRefuse = confine(c, r.confinements(c, t, true), arguments, how)
+		trial := meter{checkpoint: m.checkpoint, work: m.work}
+		if _, refusal := confine(&trial, c, r.confinements(c, t, true), arguments, how); trial.err == nil {
+			d.WouldRefuse = refusal
+		}
 	}
 	return edited
 }
@@ -147,7 +168,7 @@ func (r *Route) permitURI(c *Caller, uri string) Decision {
 	return r.permit(c, t)
 }
 
-func (r *Route) decideSubscriptions(c *Caller, params []byte) Decision {
+func (r *Route) decideSubscriptions(m *meter, c *Caller, params []byte) Decision {
 	notifications, err := rawjson.Get(params, "notifications")
 	if err != nil {
 		return malformed(err.Error())
@@ -162,11 +183,15 @@ func (r *Route) decideSubscriptions(c *Caller, params []byte) Decision {
 	d, count := Decision{Allowed: true, Reason: ReasonAllowed}, 0
 	for raw := range rawjson.Elements(uris) {
 		uri, problem := boundedText(raw, "each of resourceSubscriptions")
-		if count++; count > maxSubscriptions {
+		count++
+		if count > maxSubscriptions {
 			problem = "resourceSubscriptions may have at most " + strconv.Itoa(maxSubscriptions) + " entries"
 		}
 		if problem != "" {
 			return malformed(problem)
+		}
+		if !m.spend(nameCost + len(uri)*textCost) {
+			return Decision{}
 		}
 		each := r.permitURI(c, uri)
 		if !each.Allowed {

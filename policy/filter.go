@@ -16,15 +16,26 @@ type Filter struct {
 	caller *Caller
 	// lists has results recognised by their shape, not by what was asked, so
 	// that a replayed list is filtered too.
-	lists    bool
-	redact   []string
-	suggests func(value []byte) bool
+	lists      bool
+	redact     []string
+	suggests   func(m *meter, value []byte) bool
+	checkpoint Checkpoint
+}
+
+// WithCheckpoint returns a copy of f that calls checkpoint during long work. If
+// the checkpoint returns an error, [Filter.Result] returns that error,
+// [Filter.Error] returns an internal error in place of the upstream's, and
+// [Filter.Notification] drops the notification.
+func (f *Filter) WithCheckpoint(checkpoint Checkpoint) *Filter {
+	copied := *f
+	copied.checkpoint = checkpoint
+	return &copied
 }
 
 // StreamFilter is for messages whose request is not known, as on a resumed
 // stream. All of the caller's redactions on the route apply.
 func (r *Route) StreamFilter(c *Caller) *Filter {
-	f := &Filter{route: r, caller: c, lists: true, suggests: func([]byte) bool { return false }}
+	f := &Filter{route: r, caller: c, lists: true, suggests: func(*meter, []byte) bool { return false }}
 	for _, e := range r.confine {
 		if e.redact != nil && !e.auditOnly && e.covers(c) != no {
 			f.redact = append(f.redact, e.redact...)
@@ -47,30 +58,63 @@ func (f *Filter) Result(result json.RawMessage) (json.RawMessage, error) {
 	if err := rawjson.Fields(result, resultKeys, fields[:]); err != nil {
 		return nil, err
 	}
+	m := meter{checkpoint: f.checkpoint}
 	listed := false
-	for i, keep := range []func([]byte) []byte{f.tool, f.prompt, f.resource, f.resourceTemplate, f.content} {
+	for i, key := range resultKeys[:5] {
 		if !f.lists || rawjson.Unset(fields[i]) {
 			continue
 		}
 		if rawjson.KindOf(fields[i]) != rawjson.Array {
-			return nil, fmt.Errorf("%s is not a list", resultKeys[i])
+			return nil, fmt.Errorf("%s is not a list", key)
 		}
-		if kept := rawjson.MapElements(fields[i], keep); !rawjson.Same(kept, fields[i]) {
-			result = rawjson.Update(result, resultKeys[i], fields[i], kept)
+		kept, err := rawjson.TryMapElements(fields[i], func(item []byte) ([]byte, error) {
+			kept := f.item(&m, key, item)
+			return kept, m.err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if !rawjson.Same(kept, fields[i]) {
+			result = rawjson.Update(result, key, fields[i], kept)
 		}
 		listed = true
 	}
 	if completion := fields[5]; completion != nil && f.suggests != nil {
-		result = rawjson.Set(result, "completion", f.completion(completion))
+		kept, err := f.completion(m, completion)
+		if err != nil {
+			return nil, err
+		}
+		result = rawjson.Set(result, "completion", kept)
 	}
 	// What one caller may see must not be cached for another.
 	if fields[6] != nil {
 		result = rawjson.Set(result, "cacheScope", []byte(`"private"`))
 	}
 	if f.redact != nil {
-		result = redactor{keys: f.redact}.result(result, listed)
+		result = redactor{keys: f.redact, meter: &m}.result(result, listed)
+	}
+	if m.err != nil {
+		return nil, m.err
 	}
 	return result, nil
+}
+
+// item filters one item of the list under key. It returns nil to drop the item.
+func (f *Filter) item(m *meter, key string, item []byte) []byte {
+	if !m.spend(nameCost + len(item)*byteCost) {
+		return nil
+	}
+	switch key {
+	case "tools":
+		return f.named(m, tool, item, confineTool)
+	case "prompts":
+		return f.named(m, prompt, item, confinePrompt)
+	case "resources":
+		return keepIf(f.readable(item, "uri"), item)
+	case "resourceTemplates":
+		return keepIf(f.readable(item, "uriTemplate"), item)
+	}
+	return f.content(item)
 }
 
 // Error filters the error of a response.
@@ -78,7 +122,12 @@ func (f *Filter) Error(object json.RawMessage) json.RawMessage {
 	if f.redact == nil {
 		return object
 	}
-	return redactor{keys: f.redact}.failure(object)
+	m := meter{checkpoint: f.checkpoint}
+	object = redactor{keys: f.redact, meter: &m}.failure(object)
+	if m.err != nil {
+		return json.RawMessage(`{"code":-32603,"message":"` + interrupted + `"}`)
+	}
+	return object
 }
 
 // Notification filters the params of a notification, and says whether to pass it on.
@@ -89,18 +138,17 @@ func (f *Filter) Notification(method string, params json.RawMessage) (filtered j
 	if f.redact == nil {
 		return params, true
 	}
-	return redactor{keys: f.redact}.notification(method, params), true
+	m := meter{checkpoint: f.checkpoint}
+	params = redactor{keys: f.redact, meter: &m}.notification(method, params)
+	if m.err != nil {
+		return nil, false
+	}
+	return params, true
 }
 
 func (f *Filter) readable(object []byte, key string) bool {
 	uri, problem := text(object, key)
 	return problem == "" && f.route.permitURI(f.caller, uri).Allowed
-}
-
-func (f *Filter) resource(item []byte) []byte { return keepIf(f.readable(item, "uri"), item) }
-
-func (f *Filter) resourceTemplate(item []byte) []byte {
-	return keepIf(f.readable(item, "uriTemplate"), item)
 }
 
 // content drops a denied resource that came back as part of an allowed one.
@@ -117,31 +165,35 @@ func keepIf(keep bool, item []byte) []byte {
 	return item
 }
 
-func (f *Filter) tool(item []byte) []byte { return f.named(tool, item, confineTool) }
-
-func (f *Filter) prompt(item []byte) []byte { return f.named(prompt, item, confinePrompt) }
-
-func (f *Filter) named(k kind, item []byte, rewrite func(*Caller, []*confinement, []byte) []byte) []byte {
+func (f *Filter) named(m *meter, k kind, item []byte, rewrite func(*Caller, []*confinement, []byte) []byte) []byte {
 	name, problem := text(item, "name")
 	t := newTarget(k, name)
 	if problem != "" || !f.route.permit(f.caller, t).Allowed {
 		return nil
 	}
 	if entries := f.route.confinements(f.caller, t, false); entries != nil {
-		return rewrite(f.caller, entries, item)
+		item = rewrite(f.caller, entries, item)
+		// Each rule reads and copies the schema several times.
+		m.spend(len(arguments(entries)) * (nameCost + len(item)*textCost))
 	}
 	return item
 }
 
 // completion also drops the total, which counts what the caller may not see.
-func (f *Filter) completion(completion []byte) []byte {
-	values, err := rawjson.Get(completion, "values")
-	if err != nil || rawjson.KindOf(values) != rawjson.Array {
-		return []byte(`{"values":[]}`)
+func (f *Filter) completion(m meter, completion []byte) ([]byte, error) {
+	values, ambiguous := rawjson.Get(completion, "values")
+	if ambiguous != nil || rawjson.KindOf(values) != rawjson.Array {
+		return []byte(`{"values":[]}`), nil //nolint:nilerr // unclear suggestions are dropped
 	}
-	kept := rawjson.MapElements(values, func(value []byte) []byte { return keepIf(f.suggests(value), value) })
+	kept, err := rawjson.TryMapElements(values, func(value []byte) ([]byte, error) {
+		keep := m.spend(nameCost+len(value)*textCost) && f.suggests(&m, value)
+		return keepIf(keep, value), m.err
+	})
+	if err != nil {
+		return nil, err
+	}
 	if rawjson.Same(kept, values) {
-		return completion
+		return completion, nil
 	}
-	return rawjson.Set(rawjson.Delete(completion, "total"), "values", kept)
+	return rawjson.Set(rawjson.Delete(completion, "total"), "values", kept), nil
 }

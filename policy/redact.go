@@ -23,6 +23,7 @@ const maxEmbedding = 8
 // A redactor hides the values of its keys.
 type redactor struct {
 	keys      []string
+	meter     *meter
 	embedding int // how many strings deep it is
 }
 
@@ -154,6 +155,9 @@ func (r redactor) value(value []byte) []byte {
 		copied = end
 	}
 	for decoder.PeekKind() != jsontext.KindInvalid {
+		if !r.meter.spend(elementCost) {
+			return redacted
+		}
 		if decoder.PeekKind() != jsontext.KindString {
 			if _, err := decoder.ReadToken(); err != nil {
 				return redacted

@@ -70,21 +70,33 @@ func Delete(object []byte, key string) []byte {
 // MapMembers replaces each value of object by what edit returns for it, and
 // drops the member if that is nil. Anything but an object is returned as it is.
 func MapMembers(object []byte, edit func(key, value []byte) []byte) []byte {
-	return mapItems(object, Object, edit)
+	edited, _ := mapItems(object, Object, func(key, value []byte) ([]byte, error) { return edit(key, value), nil })
+	return edited
 }
 
 // MapElements is MapMembers for an array.
 func MapElements(array []byte, edit func(value []byte) []byte) []byte {
-	return mapItems(array, Array, func(_, value []byte) []byte { return edit(value) })
+	edited, _ := mapItems(array, Array, func(_, value []byte) ([]byte, error) { return edit(value), nil })
+	return edited
+}
+
+// TryMapElements is MapElements for an edit that can fail. It stops at the first error.
+func TryMapElements(array []byte, edit func(value []byte) ([]byte, error)) ([]byte, error) {
+	return mapItems(array, Array, func(_, value []byte) ([]byte, error) { return edit(value) })
 }
 
 // mapItems copies nothing until the first change.
-func mapItems(data []byte, kind Kind, edit func(key, value []byte) []byte) []byte {
+func mapItems(data []byte, kind Kind, edit func(key, value []byte) ([]byte, error)) ([]byte, error) {
 	var out []byte
+	var failure error
 	end, kept := skipSpace(data, skipSpace(data, 0)+1), 0
 	items(data, kind, func(it item) bool {
 		old := data[it.from:it.to:it.to]
-		value := edit(it.key, old)
+		value, err := edit(it.key, old)
+		if err != nil {
+			failure = err
+			return false
+		}
 		if out == nil && (value == nil || !Same(value, old)) {
 			out = append(make([]byte, 0, len(data)+16), data[:end]...)
 		}
@@ -99,10 +111,13 @@ func mapItems(data []byte, kind Kind, edit func(key, value []byte) []byte) []byt
 		end = it.to
 		return true
 	})
-	if out == nil {
-		return data
+	if failure != nil {
+		return nil, failure
 	}
-	return append(out, data[end:]...)
+	if out == nil {
+		return data, nil
+	}
+	return append(out, data[end:]...), nil
 }
 
 // Same reports whether an edit changed nothing. It is quick when a is b.

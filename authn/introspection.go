@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"mcp-gateway/internal/claims"
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/oidc"
 )
 
@@ -24,6 +25,10 @@ const (
 	introspectionLife = 30 * time.Second
 	// maxIntrospections bounds the requests to the provider that are under way.
 	maxIntrospections = 64
+	// introspectionWait is how long a token waits for its turn to be asked about.
+	introspectionWait = 5 * time.Second
+	// renewals is the place in the queue of the tokens that were active when last asked about.
+	renewals = "renewals"
 
 	// staticPrefix starts the static tokens that the gateway generates. They are
 	// never sent to a provider, even after they are removed from the configuration.
@@ -44,7 +49,9 @@ type introspector struct {
 
 	answers *otter.Cache[tokenHash, *answer]
 	asking  singleflight.Group
-	slots   chan struct{}
+	// queue shares the requests among clients' addresses, so that one which sends
+	// junk delays the others little. It cannot delay renewals more than that either.
+	queue *limit.Queue
 }
 
 // An answer is a token's claims, or why it is refused.
@@ -58,7 +65,7 @@ func newIntrospector(config Issuer, issuer *trustedIssuer, now func() time.Time)
 	client, err := config.source().EndpointClient()
 	i := &introspector{
 		issuer: issuer, source: config.source(), settings: *config.Introspection, client: client, now: now,
-		slots: make(chan struct{}, maxIntrospections),
+		queue: limit.NewQueue(maxIntrospections),
 		answers: otter.Must(&otter.Options[tokenHash, *answer]{MaximumWeight: maxCacheBytes / 2, Weigher: func(_ tokenHash, a *answer) uint32 {
 			if a.token == nil {
 				return 512
@@ -81,20 +88,14 @@ func isOpaque(token string) bool {
 func (i *introspector) verify(ctx context.Context, token string, hash tokenHash, resource string) (*Identity, error) {
 	a, ok := i.answers.GetIfPresent(hash)
 	if !ok || !i.now().Before(a.until) {
-		shared, err, _ := i.asking.Do(string(hash[:]), func() (any, error) {
-			body, err := i.ask(context.WithoutCancel(ctx), token)
-			if err != nil {
-				return nil, &Error{Reason: reasonIntrospection, Unavailable: true, Err: fmt.Errorf("introspection at %s: %w", i.issuer.url, err)}
-			}
-			a := &answer{until: i.now().Add(introspectionLife)}
-			a.token, a.err = i.read(body)
-			i.answers.Set(hash, a)
-			return a, nil
-		})
-		if err != nil {
-			return nil, err
+		place := limit.AddressKeyOf(ctx)
+		if ok && a.token != nil {
+			place = renewals
 		}
-		a = shared.(*answer)
+		var err error
+		if a, err = i.fetch(ctx, token, hash, place); err != nil {
+			return nil, &Error{Reason: reasonIntrospection, Unavailable: true, Err: fmt.Errorf("introspection at %s: %w", i.issuer.url, err)}
+		}
 	}
 	if a.err != nil {
 		return nil, a.err
@@ -103,6 +104,31 @@ func (i *introspector) verify(ctx context.Context, token string, hash tokenHash,
 		return nil, err
 	}
 	return a.token.identity, nil
+}
+
+// fetch waits for a turn, and asks the provider. Requests with the same token share the answer.
+func (i *introspector) fetch(ctx context.Context, token string, hash tokenHash, place string) (*answer, error) {
+	waiting, stop := context.WithTimeout(ctx, introspectionWait)
+	defer stop()
+	if err := i.queue.Enter(waiting, place); err != nil {
+		return nil, fmt.Errorf("waiting behind %d other requests: %w", maxIntrospections, err)
+	}
+	defer i.queue.Leave()
+	shared, err, _ := i.asking.Do(string(hash[:]), func() (any, error) {
+		if a, ok := i.answers.GetIfPresent(hash); ok && i.now().Before(a.until) {
+			return a, nil // another request has asked meanwhile
+		}
+		body, err := i.ask(context.WithoutCancel(ctx), token)
+		if err != nil {
+			return nil, err
+		}
+		a := &answer{until: i.now().Add(introspectionLife)}
+		a.token, a.err = i.read(body)
+		i.answers.Set(hash, a)
+		return a, nil
+	})
+	a, _ := shared.(*answer)
+	return a, err
 }
 
 func (i *introspector) discover(ctx context.Context) (string, error) {
@@ -121,12 +147,6 @@ func (i *introspector) discover(ctx context.Context) (string, error) {
 }
 
 func (i *introspector) ask(ctx context.Context, token string) ([]byte, error) {
-	select {
-	case i.slots <- struct{}{}:
-		defer func() { <-i.slots }()
-	default:
-		return nil, fmt.Errorf("%d requests are already under way", maxIntrospections)
-	}
 	endpoint, err := i.discover(ctx)
 	if err != nil {
 		return nil, err

@@ -26,8 +26,9 @@ import (
 
 const (
 	// An assertion is reused for half its life, so each has a minute left when it is sent.
-	assertionLife       = 2 * time.Minute
-	maxCachedAssertions = 50_000
+	assertionLife = 2 * time.Minute
+	// maxAssertionBytes bounds the assertions that a Pool keeps for reuse.
+	maxAssertionBytes = 16 << 20
 )
 
 // An asserter signs the JWTs that vouch for callers to one upstream.
@@ -38,7 +39,17 @@ type asserter struct {
 	key                *ecdsa.PrivateKey
 	keyID              string
 	clock              clock.Clock
-	cache              *otter.Cache[[sha256.Size]byte, signed]
+	cache              *assertionCache
+}
+
+// An assertionCache holds signed assertions, by a digest of all that they say and of their key.
+type assertionCache = otter.Cache[[sha256.Size]byte, signed]
+
+func newAssertionCache() *assertionCache {
+	return otter.Must(&otter.Options[[sha256.Size]byte, signed]{
+		MaximumWeight: maxAssertionBytes,
+		Weigher:       func(_ [sha256.Size]byte, s signed) uint32 { return uint32(200 + min(len(s.value), maxAssertionBytes)) },
+	})
 }
 
 type claimLayer struct {
@@ -51,14 +62,13 @@ type signed struct {
 	at    time.Time
 }
 
-func newAsserter(header string, config Config, env Environment, clock clock.Clock) (*asserter, error) {
+func newAsserter(header string, config Config, env Environment, pool *Pool) (*asserter, error) {
 	if env.SigningKey == nil {
 		return nil, errors.New("there is no key to sign with")
 	}
 	a := &asserter{
 		headerName: header, issuer: env.Issuer, audience: cmp.Or(config.Assertion.Audience, config.Name),
-		key: env.SigningKey, keyID: publicKey(env.SigningKey).KeyID, clock: clock,
-		cache: otter.Must(&otter.Options[[sha256.Size]byte, signed]{MaximumSize: maxCachedAssertions}),
+		key: env.SigningKey, keyID: publicKey(env.SigningKey).KeyID, clock: pool.clock, cache: pool.assertions(),
 	}
 	if header == "Authorization" {
 		a.prefix = "Bearer "
@@ -115,7 +125,7 @@ func (a *asserter) header(c *policy.Caller) (mcp.Header, error) {
 	if err != nil {
 		return mcp.Header{}, err
 	}
-	key := sha256.Sum256(append(seal.AppendFields(nil, c.Issuer, c.Subject, c.Tenant), claims...))
+	key := sha256.Sum256(append(seal.AppendFields(nil, a.keyID, a.issuer, a.audience, a.prefix, c.Issuer, c.Subject, c.Tenant), claims...))
 	now := a.clock.Now()
 	if cached, ok := a.cache.GetIfPresent(key); ok && now.Sub(cached.at) < assertionLife/2 {
 		return mcp.Header{Name: a.headerName, Value: cached.value}, nil

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"mcp-gateway/internal/clock"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/template"
 	"mcp-gateway/policy"
@@ -39,7 +38,7 @@ var identityHeaders = []string{"X-Auth-Subject", "X-Auth-Issuer", "X-Auth-Tenant
 
 const defaultAssertionHeader = "X-Auth-Assertion"
 
-func newIdentity(config Config, env Environment, clock clock.Clock) (*identity, error) {
+func newIdentity(config Config, env Environment, pool *Pool) (*identity, error) {
 	id := &identity{standard: !config.NoIdentityHeaders}
 	var taken []string
 	if id.standard {
@@ -76,7 +75,7 @@ func newIdentity(config Config, env Environment, clock clock.Clock) (*identity, 
 		if err != nil {
 			return nil, err
 		}
-		if id.assertion, err = newAsserter(name, config, env, clock); err != nil {
+		if id.assertion, err = newAsserter(name, config, env, pool); err != nil {
 			return nil, fmt.Errorf("assertion: %w", err)
 		}
 	}

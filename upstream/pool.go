@@ -26,10 +26,13 @@ type Pool struct {
 	clock    clock.Clock
 	client   *http1.Client
 	sessions *bridge.Pool
+	// assertions makes its cache when an upstream first needs it.
+	assertions func() *assertionCache
 
-	mu         sync.Mutex             // guards the two maps
-	tlsConfigs map[string]*tls.Config // by a digest of their settings
-	replicas   map[string]*replica    // by URL
+	mu           sync.Mutex             // guards the rest
+	tlsConfigs   map[string]*tls.Config // by a digest of their settings
+	replicas     map[string]*replica    // by URL
+	replicaBytes int                    // an estimate
 }
 
 // NewPool returns an empty Pool.
@@ -38,6 +41,7 @@ func NewPool(options Options) *Pool {
 	if p.clock == nil {
 		p.clock = clock.System{}
 	}
+	p.assertions = sync.OnceValue(newAssertionCache)
 	p.client, p.sessions = http1.NewClient(p.logger), bridge.NewPool(p.logger, p.clock)
 	return p
 }

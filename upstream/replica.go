@@ -17,8 +17,8 @@ import (
 const (
 	// restPeriod is how long a replica that could not be reached is left out.
 	restPeriod = 2 * time.Second
-	// maxReplicas bounds the URLs whose health is remembered; templates can make many.
-	maxReplicas = 50_000
+	// maxReplicaBytes bounds the URLs whose health is remembered. Templates can make many.
+	maxReplicaBytes = 16 << 20
 )
 
 // A replica is one URL, and what is known of its health.
@@ -41,9 +41,10 @@ func (p *Pool) replica(rawURL, source string) (*replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.replicas == nil || len(p.replicas) >= maxReplicas {
-		p.replicas = map[string]*replica{}
+	if p.replicas == nil || p.replicaBytes >= maxReplicaBytes {
+		p.replicas, p.replicaBytes = map[string]*replica{}, 0
 	}
+	p.replicaBytes += 300 + 2*len(rawURL)
 	sum := sha256.Sum256([]byte(rawURL))
 	r := &replica{id: hex.EncodeToString(sum[:6]), url: u, source: source, target: u.RequestURI()}
 	p.replicas[rawURL] = r

@@ -64,7 +64,7 @@ func (p *Pool) New(config Config, env Environment) (*Upstream, error) {
 
 func (p *Pool) compile(config Config, env Environment) (_ *Upstream, err error) {
 	u := &Upstream{}
-	if u.identity, err = newIdentity(config, env, p.clock); err != nil {
+	if u.identity, err = newIdentity(config, env, p); err != nil {
 		return nil, err
 	}
 	held := bridge.Config{

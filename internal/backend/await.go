@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 )
@@ -32,7 +33,10 @@ func AwaitResponse(a *mcp.Answer, aside func(jsonrpc.Message)) (jsonrpc.Message,
 		case err != nil:
 			return m, err
 		case m.IsResponse():
-			drain(a.Stream)
+			// Reading on would give the response's memory back to the budget while it is still in use.
+			if len(m.Raw) <= limit.HeavySize {
+				drain(a.Stream)
+			}
 			return m, nil
 		case m.Raw != nil && aside != nil:
 			aside(m)

@@ -24,7 +24,7 @@ func answerOf(t *testing.T, events string) (*mcp.Answer, *fixedBody) {
 	body := &fixedBody{ReadCloser: io.NopCloser(strings.NewReader(events))}
 	response := &http1.Response{Status: 200, ContentType: "Text/Event-Stream; charset=utf-8", Length: -1, Body: body}
 	request := &Request{Verb: mcp.Post, Message: jsonrpc.Request([]byte("1"), mcp.Ping, nil)}
-	answer, err := (&HTTP{Limits: Limits{Answer: 99, Result: 999}}).Read(request, &Response{Response: response})
+	answer, err := (&HTTP{Limits: Limits{Answer: 99, Result: 999}}).Read(t.Context(), request, &Response{Response: response})
 	if err != nil {
 		t.Fatal(err)
 	}

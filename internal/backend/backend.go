@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"mcp-gateway/internal/backend/http1"
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/policy"
@@ -37,12 +38,18 @@ type Request struct {
 	Header []mcp.Header
 	// Session is the server's own id of the session. Replica is where the session, or a task, lives.
 	Session, Replica string
+	// Reservation is the call's part of the budget, which the answer is read into. It may be nil.
+	Reservation *limit.Reservation
 	// Endless marks a stream that may be silent for as long as it likes.
 	Endless bool
 	// Passthrough says that nothing will edit the answer, so it may come as raw
 	// bytes. Otherwise each of its messages has passed rawjson.Check.
 	Passthrough bool
 }
+
+// AnswerCopies is how many times its size is reserved for an answer that is
+// read whole. A filter needs the rest for its working copies.
+const AnswerCopies = 4
 
 // HeaderValue returns the value of a header, and whether r has it.
 func (r *Request) HeaderValue(name string) (value string, ok bool) {

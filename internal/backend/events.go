@@ -2,25 +2,32 @@ package backend
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"math"
 
 	"mcp-gateway/internal/backend/http1"
 	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/mcp/sse"
 )
 
 // newStream reads a 200 answer of the SSE type.
-func (h *HTTP) newStream(r *Request, body http1.Body) mcp.Stream {
-	source := &eventBody{Body: body, request: r, room: h.Limits.Result}
+func (h *HTTP) newStream(ctx context.Context, r *Request, body http1.Body) mcp.Stream {
+	// A stream can last for hours, so it keeps only what it needs of the request, and not its body.
+	kept := &Request{Verb: r.Verb, Reservation: r.Reservation, Message: jsonrpc.Message{ID: bytes.Clone(r.Message.ID), Method: r.Message.Method}}
+	source := &eventBody{Body: body, request: kept, room: h.Limits.Result}
 	if r.Endless {
 		source.room = math.MaxInt
 	}
 	if r.Passthrough {
 		return &rawStream{source: source}
 	}
-	return &messageStream{source: source, events: sse.NewReader(source, h.Limits.Answer)}
+	events := sse.NewReader(source, h.Limits.Answer)
+	// An event is held twice, as its frame and as its data.
+	events.Reserve = func(size int) error { return kept.Reservation.AwaitAnswer(ctx, (AnswerCopies+1)*size) }
+	return &messageStream{ctx: ctx, source: source, events: events}
 }
 
 // An eventBody is the body of a stream, within limits.result.
@@ -49,11 +56,13 @@ func (b *eventBody) end(err error) (mcp.Event, error) {
 
 // A messageStream reads each event whole, and parses its message.
 type messageStream struct {
+	ctx    context.Context
 	source *eventBody
 	events *sse.Reader
 }
 
 func (s *messageStream) Next() (mcp.Event, error) {
+	s.source.request.Reservation.ShrinkAnswer(0) // the last event has been passed on
 	frame, err := s.events.Next()
 	if errors.Is(err, sse.ErrTooLarge) {
 		err = Invalid(errors.New("an event is larger than limits.answer"))
@@ -65,7 +74,7 @@ func (s *messageStream) Next() (mcp.Event, error) {
 	if len(bytes.TrimSpace(frame.Data)) == 0 {
 		return event, nil
 	}
-	if event.Message, err = parse(frame.Data); err != nil {
+	if event.Message, err = parse(s.ctx, s.source.request, frame.Data); err != nil {
 		return s.source.end(err)
 	}
 	// A GET stream may replay the response to any earlier request.

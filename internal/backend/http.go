@@ -50,11 +50,11 @@ func (h *HTTP) Send(ctx context.Context, r *Request) (*mcp.Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.Read(r, response)
+	return h.Read(ctx, r, response)
 }
 
 // Read turns the response to r into an answer, and takes charge of its body.
-func (h *HTTP) Read(r *Request, response *Response) (_ *mcp.Answer, err error) {
+func (h *HTTP) Read(ctx context.Context, r *Request, response *Response) (_ *mcp.Answer, err error) {
 	a := &mcp.Answer{
 		Status: mcp.Status(response.Status), Session: response.Session, Replica: response.Replica,
 		Version: response.Version, RetryAfter: response.RetryAfter, Allow: response.Allow,
@@ -67,13 +67,13 @@ func (h *HTTP) Read(r *Request, response *Response) (_ *mcp.Answer, err error) {
 	case response.ContentEncoding != "" && (!r.Passthrough || status != http.StatusOK || !isJSON):
 		err = Invalid(fmt.Errorf("the answer has the encoding %.64q", response.ContentEncoding))
 	case a.Status.Rejected():
-		err = h.readRejection(a, response, isJSON)
+		err = h.readRejection(ctx, a, r, response, isJSON)
 	case status == http.StatusOK && isJSON && r.Message.IsRequest():
-		err = h.readJSON(a, r, response)
+		err = h.readJSON(ctx, a, r, response)
 	case status != http.StatusOK || response.Length == 0 || r.Verb == mcp.EndSession:
 		response.Body.Release()
 	case mcp.IsType(response.ContentType, mcp.TypeEvents):
-		a.Stream = h.newStream(r, response.Body)
+		a.Stream = h.newStream(ctx, r, response.Body)
 	case !isJSON:
 		err = Invalid(fmt.Errorf("the answer has the type %.64q", response.ContentType))
 	case r.Verb == mcp.Post:
@@ -82,7 +82,7 @@ func (h *HTTP) Read(r *Request, response *Response) (_ *mcp.Answer, err error) {
 		a.Status = mcp.StatusAccepted
 		_ = response.Body.Close()
 	default:
-		err = h.readJSON(a, r, response)
+		err = h.readJSON(ctx, a, r, response)
 	}
 	if err != nil {
 		_ = response.Body.Close()
@@ -94,13 +94,13 @@ func (h *HTTP) Read(r *Request, response *Response) (_ *mcp.Answer, err error) {
 // readRejection reads a 4xx or 5xx. A 4xx passes whole, since clients fall back
 // on it. A 5xx passes only as a JSON-RPC error, because anything else may tell
 // of the internal network.
-func (h *HTTP) readRejection(a *mcp.Answer, response *Response, isJSON bool) error {
-	data, err := h.readAll(response)
+func (h *HTTP) readRejection(ctx context.Context, a *mcp.Answer, r *Request, response *Response, isJSON bool) error {
+	data, err := h.readAll(ctx, r, response)
 	if err != nil {
 		return err
 	}
 	_ = response.Body.Close()
-	m, problem := parse(data)
+	m, problem := parse(ctx, r, data)
 	switch {
 	case response.Status >= http.StatusInternalServerError && rawjson.At(m.Error, "code") == nil:
 		return StatusError(response.Status)
@@ -112,8 +112,11 @@ func (h *HTTP) readRejection(a *mcp.Answer, response *Response, isJSON bool) err
 	return nil
 }
 
-func (h *HTTP) readAll(response *Response) ([]byte, error) {
-	data, err := jsonrpc.ReadAll(response.Body, response.Length, h.Limits.Answer)
+// readAll reads an answer whole, once there is room for it.
+func (h *HTTP) readAll(ctx context.Context, r *Request, response *Response) ([]byte, error) {
+	data, err := jsonrpc.ReadAll(response.Body, response.Length, h.Limits.Answer, func(size int) error {
+		return r.Reservation.AwaitAnswer(ctx, AnswerCopies*size)
+	})
 	if errors.Is(err, jsonrpc.ErrTooLarge) {
 		return nil, Invalid(errors.New("the answer is larger than limits.answer"))
 	}
@@ -129,7 +132,12 @@ func markCut(err error) error {
 }
 
 // parse reads a message that a filter may edit, so no parser may read it differently.
-func parse(data []byte) (m jsonrpc.Message, err error) {
+func parse(ctx context.Context, r *Request, data []byte) (m jsonrpc.Message, err error) {
+	turn, err := r.Reservation.Turn(ctx, len(data))
+	defer turn.End()
+	if err != nil {
+		return m, err
+	}
 	if err = rawjson.Check(data); err == nil {
 		m, err = jsonrpc.Split(data)
 	}

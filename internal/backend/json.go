@@ -2,6 +2,7 @@ package backend
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 
@@ -18,15 +19,15 @@ const firstBuffer = 64 << 10
 var errNotWhole = Invalid(errors.New("the answer is not one whole JSON object"))
 
 // readJSON reads a 200 answer of the JSON type into a.
-func (h *HTTP) readJSON(a *mcp.Answer, r *Request, response *Response) (err error) {
+func (h *HTTP) readJSON(ctx context.Context, a *mcp.Answer, r *Request, response *Response) (err error) {
 	if r.Passthrough {
-		return h.passJSON(a, r, response)
+		return h.passJSON(ctx, a, r, response)
 	}
-	data, err := h.readAll(response)
+	data, err := h.readAll(ctx, r, response)
 	if err != nil {
 		return err
 	}
-	if a.Message, err = parse(data); err != nil {
+	if a.Message, err = parse(ctx, r, data); err != nil {
 		return err
 	}
 	certain, err := checkID(r, &a.Message)
@@ -36,11 +37,16 @@ func (h *HTTP) readJSON(a *mcp.Answer, r *Request, response *Response) (err erro
 
 // passJSON is readJSON for an answer that nothing will edit. It checks only that
 // the answer is whole and has the right id, and leaves its content to the client.
-func (h *HTTP) passJSON(a *mcp.Answer, r *Request, response *Response) error {
+func (h *HTTP) passJSON(ctx context.Context, a *mcp.Answer, r *Request, response *Response) error {
 	if response.Length > int64(h.Limits.Result) {
 		return ErrResultTooLarge
 	}
-	head, ended, err := jsonrpc.ReadHead(response.Body, response.Length, firstBuffer)
+	head, ended, err := jsonrpc.ReadHead(response.Body, response.Length, firstBuffer, func(size int) error {
+		if size > firstBuffer {
+			size += mcp.CopyBufferSize
+		}
+		return r.Reservation.AwaitAnswer(ctx, size)
+	})
 	if err != nil {
 		return markCut(err)
 	} else if len(head) > h.Limits.Result {

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcp-gateway/internal/config"
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/proxy"
 )
 
@@ -111,6 +113,7 @@ func serve(cmd *cobra.Command, options proxy.Options, announce func(address stri
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer runtime.KeepAlive(heapFloor())
+	fitCollectorToCgroup()
 	gateway, err := proxy.New(options)
 	if err != nil {
 		return err
@@ -137,3 +140,11 @@ func serve(cmd *cobra.Command, options proxy.Options, announce func(address stri
 // would also multiply the heap of a gateway with many streams.
 // docs/performance.md says what it saves.
 func heapFloor() []byte { return make([]byte, 4<<20) }
+
+// fitCollectorToCgroup stands in for a GOMEMLIMIT that is not set. Without one,
+// the collector lets garbage double the heap, whatever the container allows.
+func fitCollectorToCgroup() {
+	if size := limit.CgroupMemory(); size > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(size - size/8)
+	}
+}

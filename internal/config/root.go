@@ -15,7 +15,9 @@ import (
 type Limits struct {
 	// Body bounds a request, Answer what is held in memory to be filtered, and
 	// Result all that one call may stream back, in bytes.
-	Body, Answer, Result                     int
+	Body, Answer, Result int
+	// Memory bounds what all calls hold together. Zero leaves it to the machine.
+	Memory                                   int
 	HeaderTimeout, ReadTimeout, WriteTimeout time.Duration
 	ShutdownTimeout                          time.Duration
 	Processes, HeldSessions                  upstream.Capacity
@@ -111,6 +113,7 @@ func (d *decoder) limits(n node) {
 		"body":                 set(&l.Body, d.size),
 		"answer":               set(&l.Answer, d.size),
 		"result":               set(&l.Result, d.size),
+		"memory":               set(&l.Memory, d.size),
 		"header_timeout":       set(&l.HeaderTimeout, d.duration),
 		"read_timeout":         set(&l.ReadTimeout, d.duration),
 		"write_timeout":        set(&l.WriteTimeout, d.duration),

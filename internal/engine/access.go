@@ -7,6 +7,7 @@ import (
 
 	"mcp-gateway/authn"
 	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/policy"
 )
 
@@ -78,6 +79,9 @@ func (x *Exchange) authenticate(ctx context.Context, a *access) (*authn.Identity
 		return nil, unauthenticated(reasonTokenInvalid, "there are several Authorization headers")
 	case x.Credential == Credential{}:
 		return nil, unauthenticated(ReasonTokenMissing, "")
+	}
+	if a.snapshot.Introspects() {
+		ctx = limit.WithAddress(ctx, x.ClientIP)
 	}
 	id, err := x.engine.Authenticator.Identify(ctx, a.snapshot, a.route, x.Credential.Bearer, x.Credential.Cookie)
 	if err == nil {

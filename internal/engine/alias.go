@@ -20,15 +20,18 @@ import (
 
 const (
 	aliasPrefix = "mcp-gateway/"
-	// maxAliases bounds the aliases that are remembered for cancellations.
-	maxAliases = 10_000
+	// maxAliasBytes bounds the aliases that are remembered for cancellations.
+	maxAliasBytes = 4 << 20
 )
 
 // aliases maps a session and a client's id to the alias that the server knows.
 type aliases struct{ *otter.Cache[string, []byte] }
 
 func newAliases() aliases {
-	return aliases{otter.Must(&otter.Options[string, []byte]{MaximumSize: maxAliases})}
+	return aliases{otter.Must(&otter.Options[string, []byte]{
+		MaximumWeight: maxAliasBytes,
+		Weigher:       func(key string, alias []byte) uint32 { return uint32(150 + len(key) + len(alias)) },
+	})}
 }
 
 func (x *Exchange) aliasKey(id []byte) string { return x.Request.Headers.Session + " " + string(id) }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"io"
 
 	"mcp-gateway/internal/config/live"
 	"mcp-gateway/internal/limit"
@@ -16,13 +17,13 @@ func (x *Exchange) Run(ctx context.Context) (*mcp.Answer, *Refusal) {
 	if refusal := x.admit(ctx); refusal != nil { // who is calling, in which tenant, and may they use the route?
 		return nil, refusal
 	}
-	if refusal := x.read(); refusal != nil { // one message, which no server can read differently
+	if refusal := x.read(ctx); refusal != nil { // one message, which no server can read differently
 		return nil, refusal
 	}
 	if refusal := x.readmit(ctx); refusal != nil { // again, if the message came late
 		return nil, refusal
 	}
-	if refusal := x.decide(); refusal != nil { // the policy allows, edits or refuses
+	if refusal := x.decide(ctx); refusal != nil { // the policy allows, edits or refuses
 		return nil, refusal
 	}
 	if refusal := x.limit(ctx); refusal != nil { // rates, and a slot of the tenant's
@@ -54,6 +55,8 @@ type Call struct {
 	// Request is complete if Source is nil. Otherwise it has its Verb, and Source fills in the rest.
 	Request mcp.Request
 	Source  Source
+	// HeaderSize is the memory that the request's headers take for as long as the call lasts.
+	HeaderSize int
 }
 
 // A Credential is what a call offers as proof. It is kept, to be checked again while the call is answered.
@@ -67,10 +70,12 @@ type Credential struct {
 // A Source delivers a request that is still on its way. It is asked only once
 // the caller is admitted, so a stranger cannot make the gateway hold a message.
 type Source interface {
-	// Large reports whether the message may be large enough to need a slot before it is read.
-	Large() bool
-	// ReadInto completes r with a message of at most limit bytes.
-	ReadInto(r *mcp.Request, limit int) *Refusal
+	// Open fills in the headers of r, and returns its message unread. length is -1
+	// if it is not known. tenant is the one in which the caller was admitted.
+	Open(r *mcp.Request, tenant string) (message io.Reader, length int64, refusal *Refusal)
+	// Sending says that the call is about to be sent. From then on, the client's
+	// connection must not be closed to make room for another.
+	Sending()
 }
 
 // An Exchange is a Call on its way, and what the steps have found out so far.
@@ -84,6 +89,8 @@ type Exchange struct {
 	decision policy.Decision
 	// slot is where the call counts against its tenant, or nil.
 	slot *limit.Slots
+	// reservation is the call's part of the budget. It is nil until the caller is admitted.
+	reservation *limit.Reservation
 	// session is the server's own id of the session. replica is where the session, or a task, lives.
 	session, replica string
 	// namedTasks is the server's own ids of the tasks that the request names.
@@ -91,6 +98,7 @@ type Exchange struct {
 	// filter is nil if the answer passes untouched.
 	filter *filter
 
+	decided  bool // the policy has allowed the call
 	sent     bool // the request has been handed to the backend
 	answer   *mcp.Answer
 	record   audit.Record
@@ -113,46 +121,10 @@ func (x *Exchange) End(ctx context.Context, status int, refusal *Refusal) {
 		x.answer = nil // or it would stay in memory through the yield below
 	}
 	x.releaseSlot()
+	x.reservation.Release()
 	if x.recorded && refusal != nil && refusal.Kind != ClientGone {
 		x.engine.Logger.Info("ended a stream", "request_id", x.ID, "reason", refusal.Reason, "cause", refusal.Cause)
 	}
 	x.Record(ctx, status, refusal)
 	x.engine.batch.yield() // a small answer is written to the client only after this
-}
-
-// read gets the message from its source, and holds the mirror headers against it.
-func (x *Exchange) read() *Refusal {
-	if x.Source != nil {
-		if x.Source.Large() {
-			if refusal := x.takeSlotToRead(); refusal != nil {
-				return refusal
-			}
-		}
-		if refusal := x.Source.ReadInto(&x.Request, x.access.snapshot.Limits.Body); refusal != nil {
-			return refusal
-		}
-	}
-	if x.Request.Verb != mcp.Post {
-		return nil
-	}
-	return Invalid(x.Request.CheckMirrors())
-}
-
-func (x *Exchange) decide() *Refusal {
-	x.decision = decide(&x.access, &x.Request)
-	return x.refusalOf(&x.decision)
-}
-
-// decide judges a request of a caller whom the route has admitted.
-func decide(a *access, r *mcp.Request) policy.Decision {
-	if r.Verb != mcp.Post {
-		d := a.admission
-		d.Filter = a.route.StreamFilter(a.caller)
-		return d
-	}
-	// These two rules depend on the era and the id, which the policy does not see.
-	if method := r.Method(); (method.Retired && r.Modern) || (method.Notification && r.Message.ID != nil) {
-		return policy.Decision{Reason: policy.ReasonMethodNotAllowed, Refusal: policy.RefusedMethod, Message: "Method not found"}
-	}
-	return a.route.Decide(a.caller, r.Message.Method, r.Message.Params)
 }

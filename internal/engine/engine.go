@@ -53,6 +53,7 @@ type Recorder interface {
 type Engine struct {
 	Options
 	limits  limits
+	budget  *limit.Budget
 	catalog *catalog.Catalog
 	aliases aliases
 	streams streams
@@ -66,6 +67,7 @@ type Engine struct {
 // New returns an Engine with no calls under way.
 func New(options Options) *Engine {
 	e := &Engine{Options: options, catalog: catalog.New(options.Clock.Now), aliases: newAliases(), batch: newBatcher()}
+	e.budget = limit.NewBudget(func() int { return e.Current().Capacity.Memory })
 	e.limits.rates = limit.NewRates(options.SharedRates, options.Clock.Now, options.Logger)
 	e.limits.failures = limit.NewRates(nil, options.Clock.Now, options.Logger)
 	e.stopped, e.stop = context.WithCancel(context.Background())
@@ -75,13 +77,14 @@ func New(options Options) *Engine {
 // A Load is how busy an Engine is.
 type Load struct {
 	Calls, Streams int
+	Budget         limit.Load
 	// StoreDown says that rates are counted in memory because the shared store is down.
 	StoreDown bool
 }
 
 // Load returns how busy e is now.
 func (e *Engine) Load() Load {
-	return Load{Calls: e.limits.calls.Total(), Streams: e.limits.streams.Total(), StoreDown: e.limits.rates.FallenBack()}
+	return Load{Calls: e.limits.calls.Total(), Streams: e.limits.streams.Total(), Budget: e.budget.Load(), StoreDown: e.limits.rates.FallenBack()}
 }
 
 // EndStreams ends the streams that would never end by themselves, and refuses

@@ -33,6 +33,7 @@ func (x *Exchange) Fail(ctx context.Context, err error) *Refusal {
 		refusal.Message = "your identity lacks a value that this route needs; the gateway's operator can see which"
 	case ctx.Err() != nil || errors.Is(err, ErrClientGone):
 		refusal.Kind, refusal.Reason, refusal.Cause = ClientGone, reasonClientGone, ""
+		refusal.allowed = x.decided
 	case errors.Is(err, backend.ErrReplicaGone):
 		refusal = unknownTask()
 		if x.session != "" {
@@ -42,7 +43,7 @@ func (x *Exchange) Fail(ctx context.Context, err error) *Refusal {
 	case errors.Is(err, backend.ErrTimeout):
 		refusal.Kind, refusal.Reason, refusal.Message = UpstreamTimeout, reasonUpstreamTimeout, "the upstream server took too long to answer"
 	case errors.Is(err, backend.ErrBusy):
-		refusal.Kind, refusal.Reason, refusal.Message = Unavailable, reasonUpstreamBusy, "the upstream server is busy; try again shortly"
+		refusal.Kind, refusal.Reason, refusal.Message = Unavailable, reasonUpstreamBusy, "the upstream server is busy, at a limit on its processes, held sessions or their calls; try again shortly"
 		refusal.RetryAfter = time.Second
 	case invalid:
 		refusal.Reason, refusal.Message = reasonUpstreamInvalid, "the upstream server's answer could not be checked"

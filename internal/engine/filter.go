@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"sync"
 
@@ -52,8 +53,16 @@ func (f *filter) redacts() bool {
 }
 
 // message returns what to pass on. That is the zero Message if m is not for this caller.
-func (f *filter) message(m jsonrpc.Message) (none jsonrpc.Message, _ error) {
+func (f *filter) message(ctx context.Context, m jsonrpc.Message) (none jsonrpc.Message, _ error) {
+	turn, err := f.exchange.reservation.Turn(ctx, len(m.Raw))
+	defer turn.End()
+	if err != nil {
+		return none, err
+	}
 	rules := f.currentRules()
+	if rules != nil {
+		rules = rules.WithCheckpoint(func(int) error { return turn.Checkpoint() })
+	}
 	if m.Params != nil {
 		params := f.params(rules, &m)
 		if params == nil {

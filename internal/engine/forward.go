@@ -20,19 +20,34 @@ func (x *Exchange) prepare(ctx context.Context) (*backend.Request, *Refusal) {
 	x.filter = x.newFilter()
 	r := &backend.Request{
 		Caller: x.access.caller, RequestID: x.ID, Verb: x.Request.Verb, Header: x.protocolHeaders(ctx),
-		Session: x.session, Endless: x.Request.Endless(), Passthrough: x.filter == nil,
+		Session: x.session, Endless: x.Request.Endless(), Passthrough: x.filter == nil, Reservation: x.reservation,
 	}
 	if r.Verb == mcp.Post {
 		var refusal *Refusal
-		if r.Message, refusal = x.outboundMessage(); refusal != nil {
+		if r.Message, refusal = x.outboundMessage(ctx); refusal != nil {
 			return nil, refusal
 		}
 		if r.Header, refusal = x.appendMirrors(ctx, r.Header, r.Message); refusal != nil {
 			return nil, refusal
 		}
 	}
+	if err := x.reserveRequest(x.bytesHeld(r.Message)); err != nil {
+		return nil, x.Fail(ctx, err)
+	}
 	r.Replica = x.replica // opening a session's or a task's id has set it
 	return r, nil
+}
+
+// bytesHeld returns how much of the request stays in memory while the server works on sending.
+func (x *Exchange) bytesHeld(sending jsonrpc.Message) int {
+	size := len(x.Request.Message.Raw)
+	if !rawjson.Same(sending.Raw, x.Request.Message.Raw) {
+		size += len(sending.Raw)
+	}
+	if x.server().Held() {
+		size += 2 * len(sending.Raw) // the bridge makes new params and a new message
+	}
+	return size
 }
 
 // protocolHeaders returns the headers that do not depend on the message.
@@ -57,8 +72,13 @@ func (x *Exchange) protocolHeaders(ctx context.Context) []mcp.Header {
 }
 
 // outboundMessage returns the client's message with the policy's edits and the server's own ids.
-func (x *Exchange) outboundMessage() (jsonrpc.Message, *Refusal) {
+func (x *Exchange) outboundMessage(ctx context.Context) (jsonrpc.Message, *Refusal) {
 	m := x.Request.Message
+	turn, err := x.reservation.Turn(ctx, len(m.Raw))
+	defer turn.End()
+	if err != nil {
+		return m, x.Fail(ctx, err)
+	}
 	if x.decision.Params != nil {
 		m = m.WithParams(x.decision.Params)
 		// The edited message has the same bytes, so the separate copy can be freed.
@@ -84,6 +104,9 @@ func (x *Exchange) forward(ctx context.Context, r *backend.Request) *Refusal {
 		ctx, cancel = context.WithCancel(ctx)
 		defer context.AfterFunc(e.stopped, cancel)()
 	}
+	if x.Source != nil {
+		x.Source.Sending()
+	}
 	x.sent = true
 	answer, err := backend.Of(x.server()).Send(ctx, r)
 	if err != nil && r.Endless && e.stopped.Err() != nil {
@@ -92,8 +115,12 @@ func (x *Exchange) forward(ctx context.Context, r *backend.Request) *Refusal {
 		return x.Fail(ctx, err)
 	}
 	x.answer, x.replica = answer, answer.Replica
+	if r.Endless && r.Verb == mcp.Post {
+		x.Request.Trim()
+		_ = x.reserveRequest(2 * len(x.Request.Message.Raw)) // if that is more than before, the old amount stands
+	}
 	if answer.Status == mcp.StatusBadRequest && x.Request.Modern && x.decision.Confined {
-		e.catalog.Forget(x.catalogClient()) // the Mcp-Param headers may have come from an outdated schema
+		e.catalog.Forget(x.catalogKey()) // the Mcp-Param headers may have come from an outdated schema
 	}
 	return nil
 }

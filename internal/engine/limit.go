@@ -2,10 +2,18 @@ package engine
 
 import (
 	"context"
-	"net/netip"
+	"errors"
 	"time"
 
 	"mcp-gateway/internal/limit"
+	"mcp-gateway/policy"
+)
+
+const (
+	// smallMessage is the largest message that is read without one of its tenant's call slots.
+	smallMessage = 64 << 10
+	// maxSmallReads bounds a tenant's small messages that are still arriving.
+	maxSmallReads = 1024
 )
 
 // limits is the counters of rates, and of what each tenant has under way.
@@ -15,9 +23,10 @@ type limits struct {
 	// controls is for cancellations and for responses to a server's requests.
 	// They let calls finish, so they must get through when the call slots are full.
 	controls limit.Slots
-	// overflow admits a request when the tenant's call slots are full, just long
-	// enough to read its body. It may turn out to be a cancellation.
-	overflow limit.Slots
+	// overflow admits a large request when the tenant's call slots are full, just
+	// long enough to read it. It may turn out to be a response.
+	overflow   limit.Slots
+	smallReads limit.Slots
 }
 
 func tooMany(reason, message string, wait time.Duration) *Refusal {
@@ -25,13 +34,14 @@ func tooMany(reason, message string, wait time.Duration) *Refusal {
 }
 
 // takeSlot takes one of the tenant's slots, in place of any that the call has.
-func (x *Exchange) takeSlot(slots *limit.Slots, capacity int, what string) *Refusal {
+// key names the limit in the policy file, if it has one there.
+func (x *Exchange) takeSlot(slots *limit.Slots, capacity int, what, key string) *Refusal {
 	if x.slot == slots {
 		return nil
 	}
 	x.releaseSlot()
 	if !slots.Take(x.access.caller.Tenant, capacity) {
-		return tooMany(reasonTooManyAtOnce, "your tenant has too many "+what+" under way", time.Second)
+		return tooMany(reasonTooManyAtOnce, "your tenant has too many "+what+" under way ("+key+")", time.Second)
 	}
 	x.slot = slots
 	return nil
@@ -44,41 +54,76 @@ func (x *Exchange) releaseSlot() {
 	}
 }
 
-// takeSlotToRead bounds how many large messages of a tenant are read at once.
-func (x *Exchange) takeSlotToRead() *Refusal {
-	all, capacity := &x.engine.limits, x.access.snapshot.Limits.TenantCalls
-	if x.takeSlot(&all.calls, capacity, "calls") == nil {
+// takeSlotToRead bounds how many messages of a tenant are arriving at once. length is -1 if it is not known.
+func (x *Exchange) takeSlotToRead(length int64) *Refusal {
+	all, capacity := &x.engine.limits, x.access.snapshot.Capacity.TenantCalls
+	if length >= 0 && length <= smallMessage {
+		return x.takeSlot(&all.smallReads, max(capacity, maxSmallReads), "uploads", "limits.tenant_calls")
+	}
+	if x.takeSlot(&all.calls, capacity, "calls", "limits.tenant_calls") == nil {
 		return nil
 	}
-	return x.takeSlot(&all.overflow, capacity, "calls")
+	return x.takeSlot(&all.overflow, capacity, "calls", "limits.tenant_calls")
 }
+
+// reserveRequest sets what the call's message holds of the budget. Its error is a *Refusal.
+func (x *Exchange) reserveRequest(size int) error {
+	switch err := x.reservation.ReserveRequest(x.HeaderSize + size); {
+	case errors.Is(err, limit.ErrShareFull):
+		return tooMany(reasonTenantMemory, "your tenant's calls hold their share of the gateway's memory (limits.memory); try again shortly", time.Second)
+	case err != nil:
+		return &Refusal{Kind: Unavailable, Reason: reasonGatewayMemory, RetryAfter: time.Second, Message: "the gateway's memory is full (limits.memory); try again shortly"}
+	}
+	return nil
+}
+
+// endsCall reports whether the request can let a running call finish. Such a request meets no rate.
+func (x *Exchange) endsCall() bool { return !x.Request.Endless() && x.Request.Method().EndsCall }
 
 // limit lets an allowed call go on, or says how long to wait.
 func (x *Exchange) limit(ctx context.Context) (refusal *Refusal) {
 	all, s := &x.engine.limits, x.access.snapshot
 	switch {
-	case !x.Request.Endless() && x.Request.Method().EndsCall:
-		return x.takeSlot(&all.controls, s.Limits.TenantCalls, "cancellations and responses")
+	case x.endsCall():
+		return x.takeSlot(&all.controls, s.Capacity.TenantCalls, "cancellations and responses", "limits.tenant_calls")
 	case s.AuditRequired && x.engine.Recorder.Failing():
 		return &Refusal{
 			Kind: Unavailable, Reason: ReasonAuditFailing, Cause: "the audit log cannot be written", RetryAfter: 2 * time.Second,
 			Message: "the gateway cannot record calls right now; try again shortly",
 		}
 	case x.Request.Endless():
-		refusal = x.takeSlot(&all.streams, s.Limits.TenantStreams, "streams")
+		refusal = x.takeSlot(&all.streams, s.Capacity.TenantStreams, "streams", "limits.tenant_streams")
 	default:
-		refusal = x.takeSlot(&all.calls, s.Limits.TenantCalls, "calls")
+		refusal = x.takeSlot(&all.calls, s.Capacity.TenantCalls, "calls", "limits.tenant_calls")
 	}
 	if refusal != nil {
 		return refusal
 	}
 	for _, charge := range x.access.route.Charges(x.access.caller, x.Request.Message.Method, &x.decision) {
 		if wait := all.rates.Take(ctx, charge.Whose, charge.Key, charge.Rate.Count, charge.Rate.Per); wait > 0 {
-			x.decision.Allowed, x.decision.Rule = false, charge.Rule // so that the audit names the limit's rule
-			return tooMany(reasonRateLimited, "the "+charge.Whose+"'s rate limit of "+charge.Rate.String()+" is reached", wait)
+			return x.rateReached(charge, wait)
 		}
 	}
 	return nil
+}
+
+// refuseIfRateUsedUp refuses early a call that limit would refuse, and counts
+// nothing. With the empty method, it leaves out the rates of single tools.
+func (x *Exchange) refuseIfRateUsedUp(method string, d *policy.Decision) *Refusal {
+	if x.endsCall() {
+		return nil
+	}
+	for _, charge := range x.access.route.Charges(x.access.caller, method, d) {
+		if wait := x.engine.limits.rates.UsedUp(charge.Whose, charge.Key, charge.Rate.Count); wait > 0 {
+			return x.rateReached(charge, wait)
+		}
+	}
+	return nil
+}
+
+func (x *Exchange) rateReached(charge policy.Charge, wait time.Duration) *Refusal {
+	x.decision.Allowed, x.decision.Rule = false, charge.Rule // so that the audit names the limit's rule
+	return tooMany(reasonRateLimited, "the "+charge.Whose+"'s rate limit of "+charge.Rate.String()+" is reached", wait)
 }
 
 // countFailure replaces the refusal of a bad credential by TooMany, for an
@@ -88,12 +133,8 @@ func (x *Exchange) countFailure(ctx context.Context, refusal *Refusal) *Refusal 
 	if reason := refusal.Reason; refusal.Kind != Unauthenticated || reason == ReasonTokenMissing || reason == reasonTokenExpired || reason == ReasonSessionEnded {
 		return refusal
 	}
-	key := x.ClientIP
-	if address, err := netip.ParseAddr(key); err == nil && address.Is6() {
-		key = netip.PrefixFrom(address.WithZone(""), 64).Masked().String() // one host has a whole /64
-	}
 	rate := x.Snapshot.Limits.FailedAttempts
-	wait := x.engine.limits.failures.Take(ctx, "address", key, rate.Count, rate.Per)
+	wait := x.engine.limits.failures.Take(ctx, "address", limit.AddressKey(x.ClientIP), rate.Count, rate.Per)
 	if wait == 0 {
 		return refusal
 	}

@@ -27,8 +27,8 @@ func (x *Exchange) appendMirrors(ctx context.Context, headers []mcp.Header, m js
 	return append(headers, params...), refusal
 }
 
-func (x *Exchange) catalogClient() *catalog.Client {
-	return &catalog.Client{Backend: backend.Of(x.server()), Caller: x.access.caller, RequestID: x.ID, Version: x.Request.Headers.Version}
+func (x *Exchange) catalogKey() catalog.Key {
+	return catalog.NewKey(x.access.snapshot.Generation, x.decision.Upstream, x.access.caller)
 }
 
 // paramHeaders returns the Mcp-Param headers that go with params. On a confined
@@ -44,7 +44,10 @@ func (x *Exchange) paramHeaders(ctx context.Context, params []byte) ([]mcp.Heade
 	if x.Request.Method().Access != mcp.ByTool || !mcp.Modern(x.Request.Headers.Version) {
 		return nil, nil
 	}
-	mirrors, known, err := x.engine.catalog.Mirrors(ctx, x.catalogClient(), x.decision.Name)
+	client := &catalog.Client{
+		Backend: backend.Of(x.server()), Caller: x.access.caller, RequestID: x.ID, Version: x.Request.Headers.Version, Reservation: x.reservation,
+	}
+	mirrors, known, err := x.engine.catalog.Mirrors(ctx, x.catalogKey(), client, x.decision.Name)
 	if err != nil {
 		return nil, x.Fail(ctx, err)
 	} else if !known {

@@ -29,7 +29,12 @@ const maxRechecks = 64
 // already known, and then each source of credentials has a queue of its own.
 func (e *Engine) Recheck(ctx context.Context) {
 	bySource := map[string][]*stream{}
-	for _, s := range e.streams.list() {
+	open := e.streams.list()
+	// Large calls take long to decide again, and must not hold up the rest.
+	slices.SortFunc(open, func(a, b *stream) int {
+		return len(a.exchange.Request.Message.Raw) - len(b.exchange.Request.Message.Raw)
+	})
+	for _, s := range open {
 		s.recheck(s.exchange.recheckPolicy)
 		source := s.exchange.credentialSource()
 		bySource[source] = append(bySource[source], s)
@@ -146,8 +151,13 @@ func (x *Exchange) stillAllowed(ctx context.Context, s *live.Snapshot, identify 
 	case refusal != nil:
 		return accessEnded(refusal.Reason)
 	}
-	d := decide(&now, &x.Request)
-	if !d.Allowed {
+	if now.snapshot == x.access.snapshot && now.identity == x.access.identity {
+		return nil // nothing that the decision rests on has changed
+	}
+	d, err := x.decideUnder(ctx, &now, nil)
+	if err != nil {
+		return accessEnded(err.Error())
+	} else if !d.Allowed {
 		return accessEnded(string(d.Reason))
 	}
 	needsFilter := x.filter == nil && d.Filter != nil // and the answer may be passing unread

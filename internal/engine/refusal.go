@@ -23,6 +23,10 @@ const (
 	reasonTokenInvalid    = "token_invalid"
 	reasonTokenExpired    = "token_expired"
 	reasonUnavailable     = "unavailable"
+	reasonTooLarge        = "too_large"
+	reasonBodyUnread      = "body_unread"
+	reasonTenantMemory    = "tenant_memory_full"
+	reasonGatewayMemory   = "memory_full"
 	reasonHeaderMismatch  = "header_mismatch"
 	reasonUnknownSession  = "unknown_session"
 	reasonUnknownTask     = "unknown_task"
@@ -52,6 +56,7 @@ const (
 	WrongVerb
 	WrongMediaType
 	TooLarge
+	TooManyHeaders
 	TooSlow        // the message took too long to arrive
 	UnknownSession // or another caller's
 	UnknownMethod  // or one that is not allowed
@@ -67,7 +72,7 @@ const (
 var codes = map[Kind]int{
 	Internal: jsonrpc.CodeInternal, Unauthenticated: jsonrpc.CodeUnauthorized, Forbidden: jsonrpc.CodeForbidden, ScopeMissing: jsonrpc.CodeForbidden,
 	Malformed: jsonrpc.CodeInvalidRequest, WrongVerb: jsonrpc.CodeInvalidRequest, WrongMediaType: jsonrpc.CodeInvalidRequest,
-	TooLarge: jsonrpc.CodeInvalidRequest, TooSlow: jsonrpc.CodeInvalidRequest, UnknownSession: jsonrpc.CodeInvalidRequest,
+	TooLarge: jsonrpc.CodeInvalidRequest, TooManyHeaders: jsonrpc.CodeInvalidRequest, TooSlow: jsonrpc.CodeInvalidRequest, UnknownSession: jsonrpc.CodeInvalidRequest,
 	UnknownMethod: jsonrpc.CodeMethodNotFound, InvalidParams: jsonrpc.CodeInvalidParams,
 	TooMany: jsonrpc.CodeRateLimited, Unavailable: jsonrpc.CodeUnavailable,
 	UpstreamFailed: jsonrpc.CodeUpstream, UpstreamTimeout: jsonrpc.CodeUpstream, ClientGone: jsonrpc.CodeUpstream,

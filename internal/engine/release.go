@@ -21,18 +21,22 @@ func (x *Exchange) release(ctx context.Context) (*mcp.Answer, *Refusal) {
 	if a.Session != "" {
 		a.Session = x.seal(x.access.snapshot.Keys().Sessions, a.Session)
 	}
+	size := len(a.Message.Raw)
 	var err error
 	switch {
 	case a.Stream != nil:
 		a.Stream = x.watch(ctx, a.Stream)
 	case x.filter == nil:
 	case a.Status.Rejected():
-		x.filterRejection(a)
+		x.filterRejection(ctx, a)
 	case a.Message.Raw != nil:
-		a.Message, err = x.filter.message(a.Message)
+		a.Message, err = x.filter.message(ctx, a.Message)
 	}
 	if err != nil {
 		return nil, x.Fail(ctx, err)
+	}
+	if size > 0 {
+		x.reservation.ShrinkAnswer(size + len(a.Message.Raw)) // a slow client should not hold the filter's working space
 	}
 	return a, nil
 }
@@ -40,11 +44,11 @@ func (x *Exchange) release(ctx context.Context) (*mcp.Answer, *Refusal) {
 // filterRejection filters the body of a 4xx or 5xx. Clients act on the status,
 // so a body that cannot be filtered is no failure. It is replaced if it could
 // hold what the filter would have removed.
-func (x *Exchange) filterRejection(a *mcp.Answer) {
+func (x *Exchange) filterRejection(ctx context.Context, a *mcp.Answer) {
 	body := a.Message.Raw
 	if a.Raw != nil {
 		body = a.Raw.Head
-	} else if filtered, err := x.filter.message(a.Message); err == nil {
+	} else if filtered, err := x.filter.message(ctx, a.Message); err == nil {
 		a.Message = filtered
 		return
 	}

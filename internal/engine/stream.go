@@ -56,7 +56,7 @@ func (s *stream) Next() (mcp.Event, error) {
 	if err != nil || filter == nil || event.Message.Raw == nil {
 		return event, err
 	}
-	m, err := filter.message(event.Message)
+	m, err := filter.message(s.ctx, event.Message)
 	if err != nil {
 		return mcp.Event{}, err
 	}

@@ -1,38 +1,57 @@
 package front
 
 import (
+	"context"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"sync"
-	"sync/atomic"
-	"time"
 )
 
-// connections counts the clients' open connections, and closes a new one that is past the limit.
+// connections joins an http.Server to a gate, and knows when its last request is over.
 type connections struct {
-	handler *Handler
-	open    sync.WaitGroup
-	count   atomic.Int64
-	// warned is when the limit was last logged, in Unix seconds.
-	warned atomic.Int64
+	gate  *gate
+	peers sync.Map // from each net.Conn, as the server sees it, to its *peer
+	open  sync.WaitGroup
 	// streams is read-locked by each HTTP/2 request, which can outlast its connection.
 	streams sync.RWMutex
 }
 
-func (c *connections) track(conn net.Conn, state http.ConnState) {
-	switch state {
-	case http.StateNew:
-		c.open.Add(1)
-		if limit := c.handler.Current().Limits.Connections; c.count.Add(1) > int64(limit) {
-			if now := c.handler.Clock.Now().Unix(); now-c.warned.Load() >= 60 {
-				c.warned.Store(now)
-				c.handler.Logger.Warn("closing new connections: limits.connections is reached", "limit", limit)
-			}
-			_ = conn.Close()
+type peerKey struct{}
+
+// peerOf returns the peer that a request came from, or nil if the Handler is mounted in another server.
+func peerOf(r *http.Request) *peer {
+	p, _ := r.Context().Value(peerKey{}).(*peer)
+	return p
+}
+
+// attach makes server report its connections to c. It must be served on a meteredListener.
+func (c *connections) attach(server *http.Server) {
+	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		socket := conn
+		if secure, ok := conn.(*tls.Conn); ok {
+			socket = secure.NetConn()
 		}
-	case http.StateClosed, http.StateHijacked:
-		c.count.Add(-1)
-		c.open.Done()
+		p := c.gate.admit(socket)
+		if metered, ok := socket.(*meteredConn); ok {
+			metered.peer = p
+		}
+		c.open.Add(1)
+		c.peers.Store(conn, p)
+		return context.WithValue(ctx, peerKey{}, p)
+	}
+	server.ConnState = func(conn net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateIdle:
+			if p, ok := c.peers.Load(conn); ok {
+				p.(*peer).setBusy(false)
+			}
+		case http.StateClosed, http.StateHijacked:
+			if p, ok := c.peers.LoadAndDelete(conn); ok {
+				p.(*peer).leave()
+				c.open.Done()
+			}
+		}
 	}
 }
 
@@ -43,42 +62,26 @@ func (c *connections) await() {
 	defer c.streams.Unlock()
 }
 
-func (c *connections) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.ProtoMajor == 2 {
-		c.streams.RLock()
-		defer c.streams.RUnlock()
-		timed := &http2Writer{w, http.NewResponseController(w), c.handler.Current().Limits.WriteTimeout}
-		timed.disarm()
-		defer timed.arm() // for what is still buffered
-		w = timed
+// A meteredListener makes its TCP connections tell their peer what they read.
+type meteredListener struct{ net.Listener }
+
+func (l meteredListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if socket, ok := conn.(*net.TCPConn); ok {
+		return &meteredConn{TCPConn: socket}, err
 	}
-	c.handler.ServeHTTP(w, r)
+	return conn, err
 }
 
-// An http2Writer has a deadline only while it writes. Under HTTP/2 one that
-// passes resets the stream, even if the gateway is just waiting for an upstream.
-type http2Writer struct {
-	http.ResponseWriter
-	control *http.ResponseController
-	timeout time.Duration
+type meteredConn struct {
+	*net.TCPConn
+	peer *peer
 }
 
-func (w *http2Writer) arm()    { _ = w.control.SetWriteDeadline(time.Now().Add(w.timeout)) }
-func (w *http2Writer) disarm() { _ = w.control.SetWriteDeadline(time.Time{}) }
-
-func (w *http2Writer) Write(data []byte) (int, error) {
-	w.arm()
-	defer w.disarm()
-	return w.ResponseWriter.Write(data)
+func (c *meteredConn) Read(p []byte) (int, error) {
+	n, err := c.TCPConn.Read(p)
+	if n > 0 {
+		c.peer.received(n)
+	}
+	return n, err
 }
-
-func (w *http2Writer) FlushError() error {
-	w.arm()
-	defer w.disarm()
-	return w.control.Flush()
-}
-
-// SetWriteDeadline keeps a handler from leaving one behind.
-func (w *http2Writer) SetWriteDeadline(time.Time) error { return nil }
-
-func (w *http2Writer) Unwrap() http.ResponseWriter { return w.ResponseWriter }

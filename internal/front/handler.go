@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -34,10 +35,19 @@ type Handler struct {
 	Logger   *slog.Logger
 
 	draining atomic.Bool
+	// discarding counts the refused bodies that are being read to their end.
+	discarding atomic.Int64
+	// gate is that of the public listener, once Serve has begun.
+	gate atomic.Pointer[gate]
+	// shedLogged is when the closing of connections was last logged, in Unix seconds.
+	shedLogged atomic.Int64
 }
 
 // ServeHTTP implements http.Handler.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	from := arrivalOf(r)
+	from.peer.beginRequest(from.headerSize)
+	defer from.peer.endRequest(from.headerSize)
 	s := h.Current()
 	requestID := newRequestID()
 	w.Header()["X-Request-Id"] = []string{requestID}
@@ -51,12 +61,36 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		path = withoutPrefix(path, s.Prefix)
 	}
 	if route := s.Routes[path]; route != nil {
-		h.serveRoute(w, r, s, route, requestID)
-		return
-	}
-	if !h.serveDocument(w, r, s, path) && !h.serveAccount(w, r, s, path, requestID) {
+		h.serveRoute(w, r, s, route, requestID, from)
+	} else if from.headerLines > maxHeaderLines {
+		w.Header().Set("Connection", "close")
+		http.Error(w, tooManyHeaders, http.StatusRequestHeaderFieldsTooLarge)
+	} else if !h.serveDocument(w, r, s, path) && !h.serveAccount(w, r, s, path, requestID) {
 		http.Error(w, "mcp-gateway has no route at this path", http.StatusNotFound)
 	}
+}
+
+// maxHeaderLines bounds a request's headers. Each takes far more memory than its bytes on the wire.
+const maxHeaderLines = 256
+
+var tooManyHeaders = "the request has more than " + strconv.Itoa(maxHeaderLines) + " header lines"
+
+// An arrival is what a request costs before anything is known of it, and the connection that it came by.
+type arrival struct {
+	peer *peer
+	// headerSize estimates the memory of the parsed head.
+	headerSize, headerLines int
+}
+
+func arrivalOf(r *http.Request) arrival {
+	const lineOverhead = 80
+	a := arrival{peer: peerOf(r), headerSize: len(r.RequestURI)}
+	for name, values := range r.Header {
+		for _, value := range values {
+			a.headerSize, a.headerLines = a.headerSize+len(name)+len(value)+lineOverhead, a.headerLines+1
+		}
+	}
+	return a
 }
 
 // withoutPrefix lets an ingress strip the prefix of public_url, or leave it.

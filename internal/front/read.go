@@ -2,9 +2,9 @@ package front
 
 import (
 	"errors"
+	"io"
 	"mime"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 
@@ -13,69 +13,49 @@ import (
 	"mcp-gateway/internal/mcp/jsonrpc"
 )
 
-const (
-	// smallBody is the largest body that is read without a slot of the tenant's,
-	// and the largest that is read only to find the id for a refusal.
-	smallBody       = 64 << 10
-	maxParamHeaders = 64
-)
+const maxParamHeaders = 64
 
 func badRequest(kind engine.Kind, reason, message string) *engine.Refusal {
 	return &engine.Refusal{Kind: kind, Reason: reason, Message: message, Cause: message}
 }
 
-// Large implements engine.Source.
-func (x *routeRequest) Large() bool {
-	return x.r.Method == http.MethodPost && (x.r.ContentLength < 0 || x.r.ContentLength > smallBody)
-}
-
-// ReadInto implements engine.Source.
-func (x *routeRequest) ReadInto(r *mcp.Request, limit int) *engine.Refusal {
+// Open implements engine.Source.
+func (x *routeRequest) Open(r *mcp.Request, tenant string) (message io.Reader, length int64, refusal *engine.Refusal) {
+	x.peer.admitted(tenant)
 	switch r.Verb {
 	case mcp.Post:
-		if refusal := x.readMessage(r, limit); refusal != nil {
-			return refusal
-		}
+		refusal = checkMediaType(x.r.Header)
 	case mcp.OpenStream, mcp.EndSession:
 	default:
 		x.w.Header().Set("Allow", "GET, POST, DELETE")
-		return badRequest(engine.WrongVerb, reasonVerb, "use POST, GET or DELETE")
+		refusal = badRequest(engine.WrongVerb, reasonVerb, "use POST, GET or DELETE")
 	}
-	return engine.Invalid(readHeaders(&r.Headers, x.r.Header))
+	if refusal == nil {
+		refusal = engine.Invalid(readHeaders(&r.Headers, x.r.Header))
+	}
+	return x, x.r.ContentLength, refusal
 }
 
-// readMessage reads the body whole, so that the server gets exactly what the policy saw.
-func (x *routeRequest) readMessage(r *mcp.Request, limit int) *engine.Refusal {
-	for _, encoding := range x.r.Header["Content-Encoding"] {
+// Sending implements engine.Source.
+func (x *routeRequest) Sending() { x.peer.setBusy(true) }
+
+// Read reads the request's body, and notes how far that has got.
+func (x *routeRequest) Read(p []byte) (int, error) {
+	n, err := x.r.Body.Read(p)
+	x.bodyBegun, x.bodyEnded = true, x.bodyEnded || errors.Is(err, io.EOF)
+	return n, err
+}
+
+func checkMediaType(h http.Header) *engine.Refusal {
+	for _, encoding := range h["Content-Encoding"] {
 		if !strings.EqualFold(encoding, "identity") {
 			return badRequest(engine.WrongMediaType, reasonMediaType, "a compressed body is not supported")
 		}
 	}
-	if types := x.r.Header["Content-Type"]; len(types) != 1 || !isJSON(types[0]) {
+	if types := h["Content-Type"]; len(types) != 1 || !isJSON(types[0]) {
 		return badRequest(engine.WrongMediaType, reasonMediaType, "Content-Type must be application/json, in UTF-8")
 	}
-	x.bodyRead = true
-	body, err := jsonrpc.ReadAll(x.r.Body, x.r.ContentLength, limit)
-	switch {
-	case errors.Is(err, jsonrpc.ErrTooLarge):
-		return badRequest(engine.TooLarge, reasonTooLarge, "the body is larger than "+strconv.Itoa(limit)+" bytes")
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return badRequest(engine.TooSlow, reasonBodyUnread, "the body took too long to arrive")
-	case err != nil:
-		return badRequest(engine.Malformed, reasonBodyUnread, "the body was cut short")
-	}
-	return engine.Invalid(r.Parse(body))
-}
-
-// peek reads a small body that nothing has read yet, so that a refusal can carry its id.
-func (x *routeRequest) peek() {
-	if x.bodyRead || x.r.Method != http.MethodPost {
-		return
-	}
-	x.bodyRead = true
-	if body, err := jsonrpc.ReadAll(x.r.Body, x.r.ContentLength, min(smallBody, x.call.Snapshot.Limits.Body)); err == nil {
-		_ = x.call.Request.Parse(body) // the request is refused already
-	}
+	return nil
 }
 
 func isJSON(contentType string) bool {

@@ -21,6 +21,7 @@ var statuses = map[engine.Kind]int{
 	engine.WrongVerb:       http.StatusMethodNotAllowed,
 	engine.WrongMediaType:  http.StatusUnsupportedMediaType,
 	engine.TooLarge:        http.StatusRequestEntityTooLarge,
+	engine.TooManyHeaders:  http.StatusRequestHeaderFieldsTooLarge,
 	engine.TooSlow:         http.StatusRequestTimeout,
 	engine.UnknownSession:  http.StatusNotFound,
 	engine.UnknownMethod:   http.StatusOK, // and 404 in the modern era
@@ -37,6 +38,9 @@ func (x *routeRequest) refuse(refusal *engine.Refusal) {
 	h, status := x.w.Header(), statuses[refusal.Kind]
 	if refusal.RetryAfter > 0 {
 		h.Set("Retry-After", strconv.Itoa(int((refusal.RetryAfter+time.Second-1)/time.Second)))
+	}
+	if x.leavesBodyUnread() {
+		x.closeAfterAnswer()
 	}
 	switch kind := refusal.Kind; {
 	case kind == engine.UnknownSession:

@@ -12,10 +12,14 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"mcp-gateway/internal/limit"
 )
 
 const (
 	maxHeaderBytes = 64 << 10
+	// maxFrameSize is the least that HTTP/2 allows. A frame's buffer is allocated as soon as its size is announced.
+	maxFrameSize = 16 << 10
 	// idleTimeout outlasts that of common ingresses, so that they close first.
 	idleTimeout = 2 * time.Minute
 )
@@ -35,9 +39,11 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener) error {
 		return errors.Join(err, listener.Close())
 	}
 	defer stopAdmin()
-	s, open := h.Current(), &connections{handler: h}
-	server := h.newServer(open)
-	server.ConnState = open.track
+	s, open := h.Current(), &connections{gate: newGate(func() limit.Capacity { return h.Current().Capacity }, h.noteShed)}
+	h.gate.Store(open.gate)
+	h.logCapacity(s)
+	server := h.newServer(h.withHTTP2(open))
+	open.attach(server)
 	serve := server.Serve
 	if s.Certificate != nil {
 		server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -47,7 +53,7 @@ func (h *Handler) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	h.Logger.Info("listening", "address", listener.Addr().String(), "public_url", s.URL, "routes", len(s.Routes))
 	failed := make(chan error, 1)
-	go func() { failed <- serve(listener) }()
+	go func() { failed <- serve(meteredListener{listener}) }()
 	select {
 	case err = <-failed:
 		h.shutDown(server)
@@ -69,10 +75,13 @@ func (h *Handler) newServer(handler http.Handler) *http.Server {
 		WriteTimeout:      limits.WriteTimeout, // extendWrite starts it anew for an answer that had to wait
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
-		HTTP2:             &http.HTTP2Config{WriteByteTimeout: limits.WriteTimeout},
+		HTTP2:             &http.HTTP2Config{WriteByteTimeout: limits.WriteTimeout, MaxReadFrameSize: maxFrameSize},
 		ErrorLog:          log.New(serverLog{h.Logger}, "", 0),
 	}
 }
+
+// adminCapacity bounds the admin port, which has no tenants and so only strangers.
+var adminCapacity = limit.Capacity{Connections: 32, Memory: 32 << 20}
 
 func (h *Handler) serveAdmin() (stop func(), err error) {
 	address := h.Current().AdminListen
@@ -85,8 +94,9 @@ func (h *Handler) serveAdmin() (stop func(), err error) {
 	}
 	h.Logger.Info("serving health and metrics", "admin", listener.Addr().String())
 	server := h.newServer(h.Admin())
+	(&connections{gate: newGate(func() limit.Capacity { return adminCapacity }, func(shed) {})}).attach(server)
 	var serving sync.WaitGroup
-	serving.Go(func() { _ = server.Serve(listener) }) // it ends at Close
+	serving.Go(func() { _ = server.Serve(meteredListener{listener}) }) // it ends at Close
 	return func() {
 		_ = server.Close()
 		serving.Wait()

@@ -22,9 +22,7 @@ var (
 	noSniff    = []string{"nosniff"}
 )
 
-// A copyBuffer carries a large answer to the client, piece by piece. With 32
-// KiB, such an answer takes a fifth more CPU.
-type copyBuffer [128 << 10]byte
+type copyBuffer [mcp.CopyBufferSize]byte
 
 var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
 
@@ -98,7 +96,7 @@ func (x *routeRequest) begin(status int, contentType []string, length int64) {
 	if contentType != nil {
 		h["Content-Type"], h["X-Content-Type-Options"] = contentType, noSniff
 	}
-	if length > selfMeasured {
+	if length > selfMeasured || x.closing {
 		h["Content-Length"] = []string{strconv.FormatInt(length, 10)}
 	}
 	x.status = status

@@ -1,4 +1,3 @@
-// Package limit counts requests against rates, and calls against caps.
 package limit
 
 import (
@@ -73,7 +72,36 @@ func (r *Rates) Take(ctx context.Context, kind, key string, count int, per time.
 	if r.retryAt.Load() != 0 && r.retryAt.Swap(0) != 0 {
 		r.logger.Info("the store is back; replicas count rates together")
 	}
+	if wait > 0 {
+		r.noteRefusal(kind, key, count, wait)
+	}
 	return wait
+}
+
+// UsedUp returns how long a request for key is known to have to wait, or zero.
+// It counts nothing and never asks the store, so it knows of a shared window
+// only once Take has been refused by it.
+func (r *Rates) UsedUp(kind, key string, count int) time.Duration {
+	if r.shared != nil && !r.FallenBack() {
+		kind += refusedSuffix
+	}
+	now, hash := r.now(), maphash.String(r.seed, key)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if w := r.windows[kind][hash]; w.taken >= count && now.Before(w.ends) {
+		return w.ends.Sub(now)
+	}
+	return 0
+}
+
+// refusedSuffix marks the kind under which the store's refusals are remembered.
+const refusedSuffix = " refused"
+
+func (r *Rates) noteRefusal(kind, key string, count int, wait time.Duration) {
+	now, hash := r.now(), maphash.String(r.seed, key)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.windowsWithRoom(kind+refusedSuffix, hash, now)[hash] = window{ends: now.Add(wait), taken: count}
 }
 
 // sharedIsDue lets one request at a time find out whether the store is back.
@@ -89,19 +117,8 @@ func (r *Rates) takeLocal(kind, key string, count int, per time.Duration) time.D
 	now, hash := r.now(), maphash.String(r.seed, key)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.sweep(now)
-	windows := r.windows[kind]
-	if windows == nil {
-		windows = map[uint64]window{}
-		r.windows[kind] = windows
-	}
-	w, known := windows[hash]
-	if !known && len(windows) >= maxKeys {
-		for other := range windows {
-			delete(windows, other)
-			break
-		}
-	}
+	windows := r.windowsWithRoom(kind, hash, now)
+	w := windows[hash]
 	if !now.Before(w.ends) {
 		w = window{ends: now.Add(per)}
 	}
@@ -111,6 +128,23 @@ func (r *Rates) takeLocal(kind, key string, count int, per time.Duration) time.D
 	w.taken++
 	windows[hash] = w
 	return 0
+}
+
+// windowsWithRoom returns the windows of a kind, with room for one under hash. r.mu must be held.
+func (r *Rates) windowsWithRoom(kind string, hash uint64, now time.Time) map[uint64]window {
+	r.sweep(now)
+	windows := r.windows[kind]
+	if windows == nil {
+		windows = map[uint64]window{}
+		r.windows[kind] = windows
+	}
+	if _, known := windows[hash]; !known && len(windows) >= maxKeys {
+		for other := range windows {
+			delete(windows, other)
+			break
+		}
+	}
+	return windows
 }
 
 func (r *Rates) sweep(now time.Time) {

@@ -66,6 +66,10 @@ type Raw struct {
 	Rest io.ReadCloser
 }
 
+// CopyBufferSize is the size of the pieces in which the Rest of a Raw body is
+// passed on. With 32 KiB, a large answer takes a fifth more CPU.
+const CopyBufferSize = 128 << 10
+
 // A Stream is a sequence of events.
 type Stream interface {
 	// Next waits for the next event. It returns io.EOF after the last.

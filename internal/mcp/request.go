@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"bytes"
+
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
 )
@@ -67,6 +69,16 @@ func (r *Request) Method() *Method {
 
 // Endless reports whether the answer is a stream that has no last message.
 func (r *Request) Endless() bool { return r.Verb == OpenStream || r.Method().Endless }
+
+// Trim replaces the message of an endless request by the little that the policy
+// needs to judge it again, so that a stream does not keep a large body for hours.
+func (r *Request) Trim() {
+	var params []byte
+	if uris := rawjson.At(r.Message.Params, "notifications", "resourceSubscriptions"); uris != nil {
+		params = rawjson.SetAt(nil, uris, "notifications", "resourceSubscriptions")
+	}
+	r.Message, r.Meta = jsonrpc.Request(bytes.Clone(r.Message.ID), r.Message.Method, params), nil
+}
 
 // CheckMirrors fails if a header that mirrors the message says something else.
 // The gateway decides from the message alone, but a server or a load balancer

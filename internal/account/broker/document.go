@@ -153,7 +153,7 @@ func (d *documents) fetch(ctx context.Context, id string) (*client, error) {
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the server answered %d", response.StatusCode)
 	}
-	body, err := jsonrpc.ReadAll(response.Body, response.ContentLength, maxDocument)
+	body, err := jsonrpc.ReadAll(response.Body, response.ContentLength, maxDocument, nil)
 	if err != nil {
 		return nil, err
 	}

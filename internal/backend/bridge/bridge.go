@@ -16,6 +16,7 @@ import (
 
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/backend/process"
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/seal"
 	"mcp-gateway/policy"
 )
@@ -70,10 +71,11 @@ func (b *Bridge) isProcess() bool { return b.Command != nil }
 // A dialer makes a link. The link calls died if it ends by itself.
 type dialer func(died func(error)) (link, error)
 
-// plan says which session serves c, and how to open it.
-func (b *Bridge) plan(c *policy.Caller) (sessionID, dialer, error) {
+// plan says which session serves a sender, and how to open it.
+func (b *Bridge) plan(from sender) (sessionID, dialer, error) {
+	c := from.caller
 	if b.isProcess() {
-		return b.planProcess(c)
+		return b.planProcess(c, from.reservation)
 	}
 	// A server may remember what it was told at the handshake, so a caller
 	// whose roles have changed gets another session.
@@ -86,7 +88,7 @@ func (b *Bridge) plan(c *policy.Caller) (sessionID, dialer, error) {
 	}, err
 }
 
-func (b *Bridge) planProcess(c *policy.Caller) (sessionID, dialer, error) {
+func (b *Bridge) planProcess(c *policy.Caller, reservation *limit.Reservation) (sessionID, dialer, error) {
 	spec, home, err := b.Command.Spec(c)
 	id := sessionID{slot: home, settings: Digest(b.Fingerprint, spec.Dir, Digest(spec.Command...), Digest(spec.Env...)), tenant: c.Tenant}
 	return id, func(died func(error)) (link, error) {
@@ -99,7 +101,7 @@ func (b *Bridge) planProcess(c *policy.Caller) (sessionID, dialer, error) {
 		}
 		logger := b.pool.logger.With("upstream", b.Name, "tenant", c.Tenant, "pid", child.ID())
 		logger.Info("started a process")
-		return newStdioLink(child, b.Limits.Answer, logger, b.pool.clock, died), nil
+		return newStdioLink(child, b.Limits.Answer, reservation.Sibling(), logger, b.pool.clock, died), nil
 	}, err
 }
 

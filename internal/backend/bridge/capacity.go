@@ -22,6 +22,9 @@ func reached(count, limit int) bool { return limit > 0 && count >= limit }
 // count adds change to the quotas that cover s. p.mu must be held.
 func (p *Pool) count(s *session, change int) {
 	process := s.bridge.isProcess()
+	if before := p.counts[quota{process, s.tenant}]; before == 0 || before+change == 0 {
+		p.holders[process] += change
+	}
 	for _, q := range []quota{{process, ""}, {process, s.tenant}} {
 		p.counts[q] += change
 		if p.counts[q] == 0 {
@@ -37,30 +40,41 @@ func (p *Pool) Count() (processes, sessions int) {
 	return p.counts[quota{process: true}], p.counts[quota{}]
 }
 
+// reserveDivisor says how much of a total Capacity is kept for tenants that have no session yet.
+const reserveDivisor = 8
+
 // makeRoom ends the session that has been idle longest, if a limit is reached.
 // A tenant at its own limit gives up one of its own. p.mu must be held.
 func (p *Pool) makeRoom(b *Bridge, tenant string) error {
-	if err := p.evictIfFull(quota{b.isProcess(), tenant}, b.Capacity.PerTenant); err != nil {
-		return err
+	own, all := quota{b.isProcess(), tenant}, quota{b.isProcess(), ""}
+	if reached(p.counts[own], b.Capacity.PerTenant) && !p.evict(own.covers) {
+		return fmt.Errorf("%w: all %d processes or held sessions of the tenant are in use", backend.ErrBusy, b.Capacity.PerTenant)
 	}
-	return p.evictIfFull(quota{b.isProcess(), ""}, b.Capacity.Total)
+	// Each tenant's first session is left out of this count. So however busy a few
+	// tenants keep their sessions, there is room for one that has none.
+	further, total := p.counts[all]-p.holders[b.isProcess()], b.Capacity.Total
+	isFurther := func(s *session) bool { return all.covers(s) && p.counts[quota{all.process, s.tenant}] > 1 }
+	if p.counts[own] > 0 && reached(further, total-total/reserveDivisor) && !p.evict(func(s *session) bool { return isFurther(s) || own.covers(s) }) {
+		return fmt.Errorf("%w: the last of %d processes or held sessions are kept for tenants that have none", backend.ErrBusy, total)
+	}
+	if reached(p.counts[all], total) && !p.evict(all.covers) {
+		return fmt.Errorf("%w: all %d processes or held sessions are in use", backend.ErrBusy, total)
+	}
+	return nil
 }
 
-func (p *Pool) evictIfFull(q quota, limit int) error {
-	if !reached(p.counts[q], limit) {
-		return nil
-	}
+// evict ends the session that has been idle longest among those that qualify, and reports whether there was one.
+func (p *Pool) evict(qualifies func(*session) bool) bool {
 	var oldest *session
 	for s := range p.all {
-		if s.users == 0 && !s.retired && q.covers(s) && (oldest == nil || s.lastUsed.Before(oldest.lastUsed)) {
+		if s.users == 0 && !s.retired && qualifies(s) && (oldest == nil || s.lastUsed.Before(oldest.lastUsed)) {
 			oldest = s
 		}
 	}
-	if oldest == nil {
-		return fmt.Errorf("%w: all %d processes or held sessions are in use", backend.ErrBusy, limit)
+	if oldest != nil {
+		p.retireLocked(oldest)
 	}
-	p.retireLocked(oldest)
-	return nil
+	return oldest != nil
 }
 
 // takeTurn returns nil if s may start its process now. Otherwise it returns a

@@ -78,11 +78,13 @@ func (f *flight) start(ctx context.Context) {
 	ctx, f.cancel = context.WithCancelCause(ctx)
 	pool, key := f.bridge.pool, f.flightKey(f.Message.ID)
 	pool.flights.add(key, f)
+	f.Reservation.Retain() // the flight holds the request even after its client has gone
 	go func() {
 		if err := panics.Catch(pool.logger, func() { f.result, f.err = f.run(ctx) }); err != nil {
 			f.err = err
 		}
 		pool.flights.remove(key, f)
+		f.Reservation.Release()
 		close(f.done)
 	}()
 }
@@ -101,7 +103,7 @@ func (f *flight) run(ctx context.Context) (*mcp.Answer, error) {
 
 func (f *flight) attempt(ctx context.Context) (*mcp.Answer, error) {
 	pool := f.bridge.pool
-	s, err := pool.acquire(ctx, f.bridge, f.Caller)
+	s, err := pool.acquire(ctx, f.sender())
 	if err != nil {
 		return nil, err
 	}
@@ -125,17 +127,17 @@ func (f *flight) attempt(ctx context.Context) (*mcp.Answer, error) {
 
 // cancelAtServer tells the server to stop working on a request. The caller does not wait for that.
 func (f *flight) cancelAtServer(s *session, id []byte) {
-	pool := f.bridge.pool
+	pool, from := f.bridge.pool, f.sender()
 	pool.retain(s)
 	pool.inBackground(func() {
 		defer pool.release(s)
 		ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
 		defer cancel()
-		_ = s.link.notify(ctx, f.sender(), jsonrpc.Request(nil, mcp.Cancelled, rawjson.Set(nil, "requestId", id))) // it is only a courtesy
+		_ = s.link.notify(ctx, from, jsonrpc.Request(nil, mcp.Cancelled, rawjson.Set(nil, "requestId", id))) // it is only a courtesy
 	})
 }
 
-func (f *flight) sender() sender { return sender{f.bridge, f.Caller, f.RequestID} }
+func (c *call) sender() sender { return sender{c.bridge, c.Caller, c.RequestID, c.Reservation} }
 
 // relayProgress never blocks, since other callers may be waiting on the same pipe.
 func (f *flight) relayProgress(params []byte) (taken bool) {

@@ -37,7 +37,7 @@ func (l *httpLink) newRequest(from sender, verb mcp.Verb, m jsonrpc.Message) *ba
 	defer l.mu.Unlock()
 	l.last = from
 	r := &backend.Request{
-		Caller: from.caller, RequestID: from.requestID, Verb: verb, Message: m, Session: l.session,
+		Caller: from.caller, RequestID: from.requestID, Verb: verb, Message: m, Session: l.session, Reservation: from.reservation,
 		Header: []mcp.Header{{Name: mcp.HeaderAccept, Value: mcp.AcceptBoth}},
 	}
 	if l.session != "" {
@@ -119,7 +119,7 @@ func (l *httpLink) call(ctx context.Context, from sender, m jsonrpc.Message, pro
 	if !mcp.IsType(response.ContentType, mcp.TypeEvents) {
 		response.ContentType = mcp.TypeJSON // no client sees the server's label, so a wrong one does no harm
 	}
-	answer, err := (&backend.HTTP{Limits: from.bridge.Limits}).Read(request, response)
+	answer, err := (&backend.HTTP{Limits: from.bridge.Limits}).Read(ctx, request, response)
 	if err != nil {
 		return none, err
 	}

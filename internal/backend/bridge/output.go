@@ -5,6 +5,9 @@ import (
 	"bytes"
 	"errors"
 	"time"
+
+	"mcp-gateway/internal/backend"
+	"mcp-gateway/internal/limit"
 )
 
 // Limits on what a process may print that no call has use for, in each window.
@@ -35,13 +38,17 @@ func (t *tally) add(now time.Time, size int) {
 
 // read delivers the lines of the process's stdout, and returns nil at its end.
 // It skips a line of junk, such as a banner, but fails on a flood of them.
-func (l *stdioLink) read(maxLine int) error {
-	lines := bufio.NewScanner(l.child.Stdout)
-	lines.Buffer(nil, maxLine)
+func (l *stdioLink) read(maxLine int, reading *limit.Reservation) error {
+	stdout := bufio.NewReader(l.child.Stdout)
 	var stray, logged tally
-	for lines.Scan() {
-		line := bytes.Clone(bytes.TrimSpace(lines.Bytes()))
-		used, junk := l.deliver(line)
+	for more := true; more; {
+		var line []byte
+		var err error
+		if line, more, err = l.readLine(stdout, maxLine, reading); err != nil {
+			return err
+		}
+		used, junk := l.deliver(line, reading)
+		reading.ShrinkAnswer(0)
 		if used {
 			continue
 		}
@@ -57,10 +64,27 @@ func (l *stdioLink) read(maxLine int) error {
 			}
 		}
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return errors.New("the process printed a line larger than limits.answer")
-	}
 	return nil
+}
+
+// readLine returns the next line without the space around it, and whether more
+// may follow. It waits for room in the budget as the line grows. Each line gets
+// its own buffer, so that one long line does not stay in memory for the life of the process.
+func (l *stdioLink) readLine(stdout *bufio.Reader, maxLine int, reading *limit.Reservation) (line []byte, more bool, _ error) {
+	for {
+		piece, err := stdout.ReadSlice('\n')
+		size := len(line) + len(piece)
+		if size > maxLine {
+			return nil, false, errors.New("the process printed a line larger than limits.answer")
+		}
+		if size > cap(line) && reading.AwaitAnswer(l.over, backend.AnswerCopies*size) != nil {
+			return nil, false, nil // the link has ended
+		}
+		line = append(line, piece...)
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return bytes.TrimSpace(line), err == nil, nil
+		}
+	}
 }
 
 func (l *stdioLink) logStderr() {

@@ -47,6 +47,7 @@ type Pool struct {
 	all     map[*session]struct{} // every session until it is gone
 	running map[*session]struct{} // the sessions that have started a process, until they are gone
 	counts  map[quota]int         // of the sessions that are not ending
+	holders map[bool]int          // how many tenants have a process (true), and how many an HTTP session
 	crashes map[string]crashes    // by slot
 	closed  bool
 	// These are what Keep was told last.
@@ -59,7 +60,7 @@ func NewPool(logger *slog.Logger, clock clock.Clock) *Pool {
 	return &Pool{
 		logger: logger, clock: clock, cleanups: make(chan struct{}, maxCleanups),
 		bySlot: map[string]*session{}, all: map[*session]struct{}{}, running: map[*session]struct{}{},
-		counts: map[quota]int{}, crashes: map[string]crashes{},
+		counts: map[quota]int{}, holders: map[bool]int{}, crashes: map[string]crashes{},
 	}
 }
 
@@ -72,13 +73,13 @@ func (p *Pool) inBackground(work func()) {
 	go func() { _ = panics.Catch(p.logger, work) }() // Catch has logged it
 }
 
-// acquire returns an open session for c, which must be released.
-func (p *Pool) acquire(ctx context.Context, b *Bridge, c *policy.Caller) (*session, error) {
-	id, dial, err := b.plan(c)
+// acquire returns an open session for a sender, which must be released.
+func (p *Pool) acquire(ctx context.Context, from sender) (*session, error) {
+	id, dial, err := from.bridge.plan(from)
 	if err != nil {
 		return nil, err
 	}
-	s, err := p.join(id, sender{b, c, "session"}, dial)
+	s, err := p.join(id, sender{bridge: from.bridge, caller: from.caller, requestID: "session"}, dial)
 	if err != nil {
 		return nil, err
 	}

@@ -104,7 +104,7 @@ func (c *call) checkVersion() *mcp.Answer {
 // handshake answers initialize or server/discover from what the server told
 // the gateway. It claims only the capabilities that work through the bridge.
 func (c *call) handshake(ctx context.Context) (*mcp.Answer, error) {
-	s, err := c.bridge.pool.acquire(ctx, c.bridge, c.Caller)
+	s, err := c.bridge.pool.acquire(ctx, c.sender())
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
@@ -34,6 +35,8 @@ type sender struct {
 	bridge    *Bridge
 	caller    *policy.Caller
 	requestID string
+	// reservation is that of the call, and holds its answer.
+	reservation *limit.Reservation
 }
 
 // A sessionID says whose a session is.

@@ -11,6 +11,7 @@ import (
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/backend/process"
 	"mcp-gateway/internal/clock"
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/panics"
@@ -36,7 +37,10 @@ type stdioLink struct {
 	heard     int                // counts the messages that a call had use for
 	stopProbe func() bool        // nil unless a probe is unanswered
 	cause     error              // why the link ended
-	over      chan struct{}      // closed when it has
+
+	// over ends when the link does.
+	over context.Context
+	end  context.CancelFunc
 }
 
 // A waiter is a call that waits for its response.
@@ -45,6 +49,8 @@ type waiter struct {
 	timeout  time.Duration
 	progress func([]byte) bool
 	outcome  chan outcome
+	// reservation takes over the memory of the response.
+	reservation *limit.Reservation
 
 	// The link's mutex guards these.
 	stopTimer   func() bool
@@ -56,16 +62,18 @@ type outcome struct {
 	err      error
 }
 
-func newStdioLink(child *process.Process, maxLine int, logger *slog.Logger, clock clock.Clock, died func(error)) *stdioLink {
+func newStdioLink(child *process.Process, maxLine int, reading *limit.Reservation, logger *slog.Logger, clock clock.Clock, died func(error)) *stdioLink {
 	l := &stdioLink{
 		child: child, logger: logger, clock: clock, died: died,
-		input: make(chan []byte), replies: make(chan []byte, 16), waiting: map[string]*waiter{}, over: make(chan struct{}),
+		input: make(chan []byte), replies: make(chan []byte, 16), waiting: map[string]*waiter{},
 	}
+	l.over, l.end = context.WithCancel(context.Background())
 	l.startWorker(l.write)
 	l.startWorker(l.logStderr)
 	l.startWorker(func() {
 		defer func() { _ = child.Stdout.Close() }()
-		if err := l.read(maxLine); err != nil {
+		defer reading.Release()
+		if err := l.read(maxLine, reading); err != nil {
 			l.kill(err)
 		} else {
 			l.fail(fmt.Errorf("the process ended (%s)", child.Stop()))
@@ -96,7 +104,7 @@ func (l *stdioLink) fail(cause error) {
 	l.mu.Unlock()
 	if first {
 		l.died(cause)
-		close(l.over)
+		l.end()
 	}
 }
 
@@ -118,7 +126,7 @@ func (l *stdioLink) write() {
 		select {
 		case message = <-l.input:
 		case message = <-l.replies:
-		case <-l.over:
+		case <-l.over.Done():
 			return
 		}
 		message = rawjson.Compact(message)
@@ -133,7 +141,7 @@ func (l *stdioLink) notify(ctx context.Context, _ sender, m jsonrpc.Message) err
 	select {
 	case l.input <- m.Raw:
 		return nil
-	case <-l.over:
+	case <-l.over.Done():
 		return l.cause
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -141,7 +149,7 @@ func (l *stdioLink) notify(ctx context.Context, _ sender, m jsonrpc.Message) err
 }
 
 func (l *stdioLink) call(ctx context.Context, from sender, m jsonrpc.Message, progress func([]byte) bool) (jsonrpc.Message, error) {
-	w := &waiter{id: string(m.ID), timeout: from.bridge.Timeout, progress: progress, outcome: make(chan outcome, 1)}
+	w := &waiter{id: string(m.ID), timeout: from.bridge.Timeout, progress: progress, reservation: from.reservation, outcome: make(chan outcome, 1)}
 	l.addWaiter(w)
 	response, err := l.await(ctx, m, w)
 	if hung := l.removeWaiter(w, err); hung {
@@ -206,7 +214,7 @@ func (l *stdioLink) await(ctx context.Context, m jsonrpc.Message, w *waiter) (no
 			return o.response, o.err
 		case <-ctx.Done():
 			return none, context.Cause(ctx)
-		case <-l.over:
+		case <-l.over.Done():
 			if len(w.outcome) > 0 {
 				continue
 			}
@@ -221,7 +229,12 @@ func (l *stdioLink) await(ctx context.Context, m jsonrpc.Message, w *waiter) (no
 // deliver hands a line to the call that it belongs to, and reports whether there
 // is one. junk says why the line is not JSON-RPC. Notifications other than
 // progress are dropped, because nothing says whose they are.
-func (l *stdioLink) deliver(line []byte) (used bool, junk error) {
+func (l *stdioLink) deliver(line []byte, reading *limit.Reservation) (used bool, junk error) {
+	turn, err := reading.Turn(l.over, len(line))
+	defer turn.End()
+	if err != nil {
+		return false, nil // the link has ended
+	}
 	m, problem := jsonrpc.Parse(line)
 	id := m.ID
 	switch {
@@ -245,6 +258,7 @@ func (l *stdioLink) deliver(line []byte) (used bool, junk error) {
 	if m.Method != "" {
 		return w.progress(m.Params), nil
 	}
+	reading.MoveAnswer(w.reservation)
 	return offer(w.outcome, outcome{m, junk}), nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"mcp-gateway/internal/backend"
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
@@ -21,6 +22,8 @@ type Client struct {
 	Backend   backend.Backend
 	Caller    *policy.Caller
 	RequestID string
+	// Reservation holds each page while it is read. It may be nil.
+	Reservation *limit.Reservation
 	// Version is the revision to speak. Connect finds one if it is not known.
 	Version string
 
@@ -73,9 +76,10 @@ func (c *Client) Close(ctx context.Context) {
 }
 
 // List yields the entries of a list, such as mcp.ListTools, from up to maxPages
-// pages. It stops after the first error.
+// pages. It stops after the first error. The loop's body must not wait, since it may run in a turn at heavy work.
 func (c *Client) List(ctx context.Context, method string, maxPages int) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
+		defer c.Reservation.ShrinkAnswer(0)
 		var params []byte
 		for range maxPages {
 			page, err := c.call(ctx, method, params)
@@ -83,10 +87,8 @@ func (c *Client) List(ctx context.Context, method string, maxPages int) iter.Seq
 				yield(nil, err)
 				return
 			}
-			for entry := range rawjson.Elements(rawjson.At(page, mcp.Lookup(method).ListKey)) {
-				if !yield(entry, nil) {
-					return
-				}
+			if !c.yieldEntries(ctx, rawjson.At(page, mcp.Lookup(method).ListKey), yield) {
+				return
 			}
 			cursor := rawjson.At(page, "nextCursor")
 			if text, _ := rawjson.Text(cursor); text == "" {
@@ -96,6 +98,22 @@ func (c *Client) List(ctx context.Context, method string, maxPages int) iter.Seq
 		}
 		yield(nil, fmt.Errorf("the list has more than %d pages", maxPages))
 	}
+}
+
+// yieldEntries yields one page, as heavy work if it is long. It reports whether to go on.
+func (c *Client) yieldEntries(ctx context.Context, entries []byte, yield func([]byte, error) bool) bool {
+	turn, err := c.Reservation.Turn(ctx, len(entries))
+	defer turn.End()
+	if err != nil {
+		yield(nil, err)
+		return false
+	}
+	for entry := range rawjson.Elements(entries) {
+		if !yield(entry, nil) {
+			return false
+		}
+	}
+	return true
 }
 
 // call returns the result of a request.
@@ -142,7 +160,8 @@ func (c *Client) send(ctx context.Context, verb mcp.Verb, m jsonrpc.Message) (*m
 		header = append(header, mcp.Header{Name: mcp.HeaderMethod, Value: m.Method})
 	}
 	return c.Backend.Send(ctx, &backend.Request{
-		Caller: c.Caller, RequestID: c.RequestID, Verb: verb, Message: m, Header: header, Session: c.session, Replica: c.replica,
+		Caller: c.Caller, RequestID: c.RequestID, Verb: verb, Message: m, Header: header, Reservation: c.Reservation,
+		Session: c.session, Replica: c.replica,
 	})
 }
 

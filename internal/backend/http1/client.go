@@ -8,13 +8,19 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"mcp-gateway/internal/limit"
 )
 
 // A Client makes exchanges over the connections that it keeps. It is safe for concurrent use.
 type Client struct {
 	logger *slog.Logger
 	idle   idlePool
+	// open counts all connections. Past maxOpen, each new one takes the place of an idle one.
+	open    atomic.Int64
+	maxOpen int64
 
 	mu          sync.Mutex // guards the two fields below
 	closedSince time.Time
@@ -23,7 +29,10 @@ type Client struct {
 
 // NewClient returns a Client with no connections.
 func NewClient(logger *slog.Logger) *Client {
-	return &Client{logger: logger, idle: idlePool{capacity: idleCapacity(), byOrigin: map[origin][]*conn{}}}
+	return &Client{
+		logger: logger, idle: idlePool{capacity: maxIdle, byOrigin: map[origin][]*conn{}},
+		maxOpen: int64(limit.ConnectionsFor(limit.OpenFiles())),
+	}
 }
 
 // An origin is what requests must have in common to share a connection.
@@ -57,6 +66,9 @@ func (c *Client) RoundTrip(ctx context.Context, r *Request) (*Response, error) {
 }
 
 func (c *Client) dial(ctx context.Context, r *Request) (*conn, error) {
+	if c.open.Load() >= c.maxOpen {
+		c.idle.closeOldest()
+	}
 	port, config := "80", (*tls.Config)(nil)
 	if r.URL.Scheme == "https" {
 		port, config = "443", r.TLS

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"net"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -23,6 +24,7 @@ type conn struct {
 	socket net.Conn
 	raw    syscall.RawConn
 	reader *bufio.Reader
+	closed atomic.Bool
 
 	// The idlePool's mutex guards these two.
 	idleSince time.Time
@@ -51,6 +53,7 @@ func newConn(owner *Client, to origin, stream net.Conn) (*conn, error) {
 	if secure, ok := stream.(*tls.Conn); ok {
 		c.socket = secure.NetConn()
 	}
+	owner.open.Add(1)
 	c.closeFunc, c.writeFunc, c.reader = c.close, c.probeAndWrite, bufio.NewReader(c)
 	var err error
 	if c.raw, err = c.socket.(syscall.Conn).SyscallConn(); err != nil {
@@ -61,6 +64,10 @@ func newConn(owner *Client, to origin, stream net.Conn) (*conn, error) {
 }
 
 func (c *conn) close() {
+	if c.closed.Swap(true) {
+		return
+	}
+	c.client.open.Add(-1)
 	if !c.client.mayCloseGracefully() {
 		_ = c.socket.(*net.TCPConn).SetLinger(0) // fails only if it is closed already
 	}

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 )
 
@@ -18,15 +17,6 @@ const (
 	maxIdlePerOrigin = 256
 	maxIdle          = 16_384
 )
-
-// idleCapacity leaves at least half of the process's descriptors to connections that are in use.
-func idleCapacity() int {
-	var files syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
-		return maxIdlePerOrigin
-	}
-	return int(max(1, min(files.Cur/2, maxIdle)))
-}
 
 // An idlePool holds the connections that wait for another request. When it is
 // full, the connection that has waited longest is closed.
@@ -81,6 +71,19 @@ func (p *idlePool) add(c *conn) (evicted *conn) {
 		p.sweeper = time.AfterFunc(idleTimeout, func() { p.closeOlderThan(idleTimeout) })
 	}
 	return evicted
+}
+
+// closeOldest closes the connection that has waited longest, if there is any.
+func (p *idlePool) closeOldest() {
+	var oldest *conn
+	p.mu.Lock()
+	if p.byAge.Len() > 0 {
+		oldest = p.remove(p.oldest().origin, 0)
+	}
+	p.mu.Unlock()
+	if oldest != nil {
+		oldest.closeIdle()
+	}
 }
 
 func (p *idlePool) closeOlderThan(age time.Duration) {

@@ -18,6 +18,7 @@ import (
 	"mcp-gateway/authn"
 	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/keypair"
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/seal"
 	"mcp-gateway/policy"
 	"mcp-gateway/upstream"
@@ -35,6 +36,8 @@ type Snapshot struct {
 	Verifier            *authn.Verifier
 	Routes              map[string]*Route
 	Servers             map[string]*upstream.Upstream
+	// Capacity is the file's limits, fitted to this machine. It is what counts, where the two differ.
+	Capacity limit.Capacity
 	// Certificate is nil without tls.
 	Certificate *keypair.Pair
 	// Keys is lazy, so that a gateway that seals nothing writes no state.
@@ -71,6 +74,11 @@ func newKeys(secrets seal.Secrets) *Keys {
 // Asserts reports whether any upstream is sent assertions.
 func (s *Snapshot) Asserts() bool {
 	return slices.ContainsFunc(s.Upstreams, func(u upstream.Config) bool { return u.Assertion != nil })
+}
+
+// Introspects reports whether any issuer is asked about opaque tokens.
+func (s *Snapshot) Introspects() bool {
+	return slices.ContainsFunc(s.Auth.Issuers, func(i authn.Issuer) bool { return i.Introspection != nil })
 }
 
 // Brokers reports whether the gateway is the OAuth server of MCP clients.
@@ -129,6 +137,9 @@ func PublicURL(f *config.File, address string) string {
 // build makes the snapshot of f. Key caches come over from the one being served.
 func (h *Holder) build(f *config.File) (*Snapshot, error) {
 	s := &Snapshot{File: f, URL: PublicURL(f, h.address), Routes: map[string]*Route{}, Servers: map[string]*upstream.Upstream{}}
+	s.Capacity = limit.Capacity{
+		Memory: f.Limits.Memory, Connections: f.Limits.Connections, TenantCalls: f.Limits.TenantCalls, TenantStreams: f.Limits.TenantStreams,
+	}.Fit(limit.OpenFiles())
 	public, err := url.Parse(s.URL)
 	if err != nil {
 		return nil, err

@@ -38,23 +38,23 @@ func (m *Message) IsResponse() bool { return m.Result != nil || m.Error != nil }
 
 // ResponseID returns the id of the response that head is the start of. It
 // returns nil if head is no response, or does not reach past the id.
-func ResponseID(head []byte) (id []byte) {
-	isResponse := false
-	for key, value := range rawjson.Members(head) {
-		switch string(key) {
-		case "result", "error":
-			isResponse = true
-		case "id":
-			// A value that runs to the very end of head may have been cut.
-			if !rawjson.Unset(value) && &value[len(value)-1] != &head[len(head)-1] {
-				id = value
-			}
+func ResponseID(head []byte) []byte {
+	for key := range rawjson.Members(head) {
+		if string(key) == "result" || string(key) == "error" {
+			return wholeMember(head, "id")
 		}
 	}
-	if !isResponse {
+	return nil
+}
+
+// wholeMember returns the value of key in the start of an object. It returns nil
+// for null, and for a value that runs to the very end of head, which may have been cut.
+func wholeMember(head []byte, key string) []byte {
+	value := rawjson.At(head, key)
+	if rawjson.Unset(value) || &value[len(value)-1] == &head[len(head)-1] {
 		return nil
 	}
-	return id
+	return value
 }
 
 // SameID reports whether a server that sent got meant the id want. It compares

@@ -105,10 +105,10 @@ func TestWrittenMessages(t *testing.T) {
 func TestReadAllStopsAtTheLimitWhateverWasAnnounced(t *testing.T) {
 	const limit = 100_000
 	for _, announced := range []int64{-1, 0, 7, limit} {
-		if data, err := ReadAll(iotest.HalfReader(bytes.NewReader(make([]byte, limit))), announced, limit); err != nil || len(data) != limit {
+		if data, err := ReadAll(iotest.HalfReader(bytes.NewReader(make([]byte, limit))), announced, limit, nil); err != nil || len(data) != limit {
 			t.Errorf("announced %d: %d bytes, %v", announced, len(data), err)
 		}
-		if _, err := ReadAll(bytes.NewReader(make([]byte, limit+1)), announced, limit); !errors.Is(err, ErrTooLarge) {
+		if _, err := ReadAll(bytes.NewReader(make([]byte, limit+1)), announced, limit, nil); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("announced %d: %v", announced, err)
 		}
 	}

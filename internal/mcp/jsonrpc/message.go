@@ -131,6 +131,16 @@ func Parse(data []byte) (Message, *Error) {
 	return m, nil
 }
 
+// Peek returns the id and the method of a message, as far as its start shows
+// them. The rest of the message may say otherwise, so it can serve only a refusal.
+func Peek(head []byte) (m Message) {
+	if id := wholeMember(head, "id"); validID(id) && rawjson.Check(id) == nil {
+		m.ID = id
+	}
+	m.Method, _ = rawjson.Text(wholeMember(head, "method"))
+	return m
+}
+
 // soleID returns the id of a message that is refused, if it has a clear one.
 func soleID(data []byte) []byte {
 	if id, err := rawjson.Get(data, "id"); err == nil && validID(id) && rawjson.Check(id) == nil {

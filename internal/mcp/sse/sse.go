@@ -22,6 +22,10 @@ type Event struct {
 
 // A Reader splits a stream into events.
 type Reader struct {
+	// Reserve, unless nil, is told the size of an event each time it outgrows its
+	// buffer. It may wait, and an error from it ends the read.
+	Reserve func(size int) error
+
 	source  *bufio.Reader
 	limit   int
 	started bool
@@ -108,6 +112,11 @@ func (r *Reader) appendLine(dst []byte, room int) ([]byte, error) {
 		n, whole := lineLength(chunk)
 		if room -= n; room < 0 {
 			return dst, ErrTooLarge
+		}
+		if size := len(dst) + n; size > cap(dst) && r.Reserve != nil {
+			if err := r.Reserve(size); err != nil {
+				return dst, err
+			}
 		}
 		dst = append(dst, chunk[:n]...)
 		r.afterCR = n == len(chunk) && chunk[n-1] == '\r'

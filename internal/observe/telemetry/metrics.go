@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-gateway/internal/limit"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -24,6 +26,8 @@ type Labels struct {
 // A State is what the gauges show.
 type State struct {
 	Calls, Streams, Processes, HeldSessions int
+	Connections, MaxConnections             int
+	Budget                                  limit.Load
 	Replicas                                []Replica
 	PolicyHash                              string
 	PolicyLoaded                            time.Time
@@ -43,6 +47,7 @@ type Metrics struct {
 	state     func() State
 	registry  *prometheus.Registry
 	durations *prometheus.HistogramVec
+	shed      *prometheus.CounterVec
 
 	mu     sync.RWMutex
 	series map[Labels]*series
@@ -58,18 +63,24 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	requests     = describe("requests_total", "Requests to routes.", "route", "tenant", "method", "tool", "decision", "reason", "upstream", "status")
-	calls        = describe("calls_in_flight", "Calls that are being answered.")
-	streams      = describe("streams_open", "Streams that wait for news from an upstream.")
-	processes    = describe("processes", "Running processes of stdio upstreams.")
-	heldSessions = describe("held_sessions", "Sessions that the gateway holds with HTTP upstreams.")
-	replicaUp    = describe("upstream_up", "Whether the last call reached this replica, or none was made yet.", "upstream", "replica")
-	policyInfo   = describe("policy_info", "The policy that is served.", "hash")
-	policyLoaded = describe("policy_loaded_timestamp_seconds", "When the policy that is served was loaded.")
-	reloadFailed = describe("policy_reload_failed", "Whether the policy file as it now stands was refused.")
-	auditFailing = describe("audit_failing", "Whether audit lines cannot be written.")
-	auditDropped = describe("audit_dropped_total", "Audit lines that were lost.")
-	storeDown    = describe("rates_local", "Whether rates are counted by this replica alone because the store is down.")
+	requests       = describe("requests_total", "Requests to routes.", "route", "tenant", "method", "tool", "decision", "reason", "upstream", "status")
+	calls          = describe("calls_in_flight", "Calls that are being answered.")
+	streams        = describe("streams_open", "Streams that wait for news from an upstream.")
+	processes      = describe("processes", "Running processes of stdio upstreams.")
+	heldSessions   = describe("held_sessions", "Sessions that the gateway holds with HTTP upstreams.")
+	connections    = describe("connections_open", "Open connections of clients.")
+	maxConnections = describe("connections_limit", "limits.connections, as it is fitted to the limit on open files.")
+	memoryHeld     = describe("memory_held_bytes", "What all calls hold of limits.memory.")
+	memoryLimit    = describe("memory_limit_bytes", "limits.memory, or its default on this machine.")
+	answersWaiting = describe("answers_waiting", "Answers that wait for room in limits.memory.")
+	workWaiting    = describe("heavy_work_waiting", "Large messages that wait for their tenant's turn on the CPU.")
+	replicaUp      = describe("upstream_up", "Whether the last call reached this replica, or none was made yet.", "upstream", "replica")
+	policyInfo     = describe("policy_info", "The policy that is served.", "hash")
+	policyLoaded   = describe("policy_loaded_timestamp_seconds", "When the policy that is served was loaded.")
+	reloadFailed   = describe("policy_reload_failed", "Whether the policy file as it now stands was refused.")
+	auditFailing   = describe("audit_failing", "Whether audit lines cannot be written.")
+	auditDropped   = describe("audit_dropped_total", "Audit lines that were lost.")
+	storeDown      = describe("rates_local", "Whether rates are counted by this replica alone because the store is down.")
 )
 
 // NewMetrics calls state at each scrape.
@@ -79,7 +90,10 @@ func NewMetrics(state func() State) *Metrics {
 		Name: "mcp_gateway_request_duration_seconds", Help: "Time to answer a request that was forwarded; for a stream that stays open, to begin it.",
 		Buckets: []float64{.001, .005, .025, .1, .25, 1, 2.5, 10, 60, 300},
 	}, []string{"route", "upstream"})
-	m.registry.MustRegister(m, m.durations, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.shed = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "mcp_gateway_connections_shed_total", Help: "Connections that were closed to keep within a limit, by their kind.",
+	}, []string{"kind"})
+	m.registry.MustRegister(m, m.durations, m.shed, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 
@@ -87,6 +101,9 @@ func NewMetrics(state func() State) *Metrics {
 func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
+
+// CountShed counts a connection that was closed to keep within a limit. kind must come from a fixed set.
+func (m *Metrics) CountShed(kind string) { m.shed.WithLabelValues(kind).Inc() }
 
 // Observe counts a request.
 func (m *Metrics) Observe(labels Labels, duration time.Duration) {
@@ -96,7 +113,8 @@ func (m *Metrics) Observe(labels Labels, duration time.Duration) {
 	if s == nil {
 		s = m.add(labels)
 	}
-	if s.count.Add(1); s.duration != nil {
+	s.count.Add(1)
+	if s.duration != nil {
 		s.duration.Observe(duration.Seconds())
 	}
 }
@@ -135,6 +153,12 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	gauge(streams, float64(s.Streams))
 	gauge(processes, float64(s.Processes))
 	gauge(heldSessions, float64(s.HeldSessions))
+	gauge(connections, float64(s.Connections))
+	gauge(maxConnections, float64(s.MaxConnections))
+	gauge(memoryHeld, float64(s.Budget.Held))
+	gauge(memoryLimit, float64(s.Budget.Size))
+	gauge(answersWaiting, float64(s.Budget.AnswersWaiting))
+	gauge(workWaiting, float64(s.Budget.WorkWaiting))
 	for _, r := range s.Replicas {
 		gauge(replicaUp, flag[r.Up], r.Upstream, r.Address)
 	}

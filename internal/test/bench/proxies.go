@@ -131,7 +131,7 @@ func newSettings(w workload, dir, upstream string, streams int) (settings, error
 		s.Tenants = append(s.Tenants, tenantID(i))
 	}
 	if w.name == streamsCase {
-		s.Streams, s.Connections = streams, streams+spareDescriptors
+		s.Streams, s.Connections = streams, streams+spareConnections
 	}
 	for _, address := range []*string{&s.Listen, &s.Admin} {
 		listener, err := listenOnLoopback()

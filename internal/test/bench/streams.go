@@ -8,13 +8,20 @@ import (
 	"io"
 	"net/http"
 	"syscall"
+
 	"time"
+
+	capacity "mcp-gateway/internal/limit"
 
 	"golang.org/x/sync/errgroup"
 )
 
-// spareDescriptors is for the gateway's listeners, files and poller.
-const spareDescriptors = 32
+const (
+	// spareConnections is for the calls that are made beside the streams.
+	spareConnections = 32
+	// spareDescriptors is for those, and for what the gateway keeps back from its clients.
+	spareDescriptors = 2*spareConnections + 1024
+)
 
 // affordableStreams raises the open-file limit if it may. A stream costs the
 // gateway two descriptors: the client's connection and the upstream's.
@@ -27,7 +34,7 @@ func affordableStreams(wanted int) (streams, fileLimit int, err error) {
 	if limit.Max >= needed || syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: needed, Max: needed}) == nil {
 		return wanted, 0, nil
 	}
-	return max(int(limit.Max)-spareDescriptors, 2) / 2, int(limit.Max), nil
+	return max(capacity.ConnectionsFor(int(limit.Max))-spareConnections, 1), int(limit.Max), nil
 }
 
 // measureStreams opens the streams, leaves them idle, and divides the growth of resident memory among them.

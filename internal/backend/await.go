@@ -53,3 +53,11 @@ func drain(stream mcp.Stream) {
 		}
 	}
 }
+
+// AnswerServer returns the response to a server's own request, when the gateway is that server's client.
+func AnswerServer(request jsonrpc.Message) jsonrpc.Message {
+	if request.Method == mcp.Ping {
+		return jsonrpc.Result(request.ID, []byte("{}"))
+	}
+	return jsonrpc.Failure(request.ID, jsonrpc.CodeMethodNotFound, "the gateway holds this session, and no client can be asked", nil)
+}

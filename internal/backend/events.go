@@ -22,7 +22,7 @@ func (h *HTTP) newStream(ctx context.Context, r *Request, body http1.Body) mcp.S
 		source.room = math.MaxInt
 	}
 	if r.Passthrough {
-		return &rawStream{source: source}
+		return &rawStream{source: source, message: newFollower()}
 	}
 	events := sse.NewReader(source, h.Limits.Answer)
 	// An event is held twice, as its frame and as its data.
@@ -93,41 +93,46 @@ const rawStreamBuffer = 16 << 10
 
 // A rawStream passes the bytes on as they come, without waiting for the end of an event.
 type rawStream struct {
-	source   *eventBody
-	buffer   [rawStreamBuffer]byte
-	position sse.Position
-	err      error // that of the last read, which comes after its bytes
+	source  *eventBody
+	buffer  [rawStreamBuffer]byte
+	scanner sse.Scanner
+	message follower // of the current event
+	err     error    // comes after the bytes of the last read
 }
 
 func (s *rawStream) Next() (mcp.Event, error) {
 	var n int
 	for n == 0 {
+		if errors.Is(s.err, io.EOF) && s.message.Open() {
+			s.err = errNotWhole
+		}
 		if s.err != nil {
 			return s.source.end(s.err)
 		}
 		n, s.err = s.source.Read(s.buffer[:])
-	}
-	piece := s.buffer[:n]
-	if s.position.BetweenEvents() && s.source.request.Verb == mcp.Post {
-		if err := s.checkIDs(piece); err != nil {
-			return s.source.end(err)
+		if good, err := s.check(s.buffer[:n]); err != nil {
+			n, s.err = good, err
 		}
 	}
-	s.position.Advance(piece)
-	return mcp.Event{Frame: piece}, nil
+	return mcp.Event{Frame: s.buffer[:n]}, nil
 }
 
-// checkIDs looks at the responses in a piece that starts between events.
-func (s *rawStream) checkIDs(piece []byte) error {
-	events := sse.NewReader(bytes.NewReader(piece), len(piece))
-	for event, end := events.Next(); end == nil; event, end = events.Next() {
-		certain, err := checkHead(s.source.request, event.Data)
-		if err != nil {
-			return err
+// check looks at the ids of the responses in a piece. With an error, good is
+// the length of the whole events that come before the stray one.
+func (s *rawStream) check(piece []byte) (good int, _ error) {
+	for rest := piece; len(rest) > 0; {
+		var data []byte
+		var ended bool
+		data, ended, rest = s.scanner.Next(rest)
+		if err := s.message.add(s.source.request, data); err != nil {
+			return good, err
 		}
-		s.source.answered = s.source.answered || certain
+		s.source.answered = s.source.answered || s.message.answered()
+		if ended {
+			good, s.message = len(piece)-len(rest), newFollower()
+		}
 	}
-	return nil
+	return good, nil
 }
 
 func (s *rawStream) Close() { _ = s.source.Close() }

@@ -163,16 +163,6 @@ func checkID(r *Request, m *jsonrpc.Message) (certain bool, err error) {
 	return true, nil
 }
 
-// checkHead is checkID for the start of a message that is not read whole.
-// certain is false if the start is not that of a response, or ends before the id.
-func checkHead(r *Request, head []byte) (certain bool, err error) {
-	id := jsonrpc.ResponseID(head)
-	if id != nil && (!r.Message.IsRequest() || !jsonrpc.SameID(id, r.Message.ID)) {
-		return false, errOtherID
-	}
-	return id != nil, nil
-}
-
 // finish gives up a body that has ended. The connection is kept only if the answer is certain to be the right one.
 func finish(body http1.Body, certain bool) {
 	if certain {

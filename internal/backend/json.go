@@ -58,14 +58,13 @@ func (h *HTTP) passJSON(ctx context.Context, a *mcp.Answer, r *Request, response
 		return nil
 	}
 	text := bytes.TrimPrefix(head, []byte("\ufeff")) // clients skip a byte order mark
+	if !ended {
+		rest := &restOfJSON{body: response.Body, request: r, room: h.Limits.Result - len(head), message: newFollower()}
+		a.Raw = &mcp.Raw{JSON: true, Length: response.Length, Head: head, Rest: rest}
+		return rest.message.add(r, text)
+	}
 	var extent rawjson.Extent
 	extent.Add(text)
-	if !ended {
-		certain, err := checkHead(r, text)
-		a.Raw = &mcp.Raw{JSON: true, Length: response.Length, Head: head}
-		a.Raw.Rest = &restOfJSON{body: response.Body, room: h.Limits.Result - len(head), extent: extent, certain: certain}
-		return err
-	}
 	if !extent.Whole() {
 		return errNotWhole
 	}
@@ -80,30 +79,33 @@ func (h *HTTP) passJSON(ctx context.Context, a *mcp.Answer, r *Request, response
 
 // A restOfJSON is what follows the first buffer of an answer. It is read in constant memory.
 type restOfJSON struct {
-	body http1.Body
-	room int
-	// extent follows the JSON, unless the body is encoded. A body can be whole by
+	body    http1.Body
+	request *Request
+	room    int
+	// message follows the JSON, unless the body is encoded. A body can be whole by
 	// HTTP's rules and still be cut, as when its Content-Length is too short.
-	extent  rawjson.Extent
+	message follower
 	encoded bool
-	// certain says that the first buffer had the request's id.
-	certain bool
 }
 
-// Read withholds the last bytes of an answer that is not whole, so that the
-// client does not get the full length that it was promised.
+// Read withholds the last bytes of an answer that is not whole or has another
+// id, so that the client does not take it for a good one.
 func (r *restOfJSON) Read(p []byte) (int, error) {
 	n, err := r.body.Read(p)
 	r.room -= n
 	if r.room < 0 {
 		return 0, ErrResultTooLarge
 	}
-	r.extent.Add(p[:n])
+	if !r.encoded {
+		if err := r.message.add(r.request, p[:n]); err != nil {
+			return 0, err
+		}
+	}
 	if errors.Is(err, io.EOF) {
-		if !r.encoded && !r.extent.Whole() {
+		if !r.encoded && !r.message.Whole() {
 			return 0, errNotWhole
 		}
-		finish(r.body, r.certain)
+		finish(r.body, r.message.answered())
 	}
 	return n, markCut(err)
 }

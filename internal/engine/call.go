@@ -11,7 +11,7 @@ import (
 	"mcp-gateway/policy"
 )
 
-// Run is the way of a call. Each step either goes on or refuses, and nothing
+// Run takes a call through the gateway. Each step either goes on or refuses, and nothing
 // reaches a server before prepare. The answer is valid until End.
 func (x *Exchange) Run(ctx context.Context) (*mcp.Answer, *Refusal) {
 	if refusal := x.admit(ctx); refusal != nil { // who is calling, in which tenant, and may they use the route?

@@ -19,7 +19,7 @@ import (
 // headSize is how much of a large message is looked at before the rest is read.
 const headSize = 1 << 10
 
-// read gets the message from its source, and holds the mirror headers against it.
+// read gets the message from its source, and checks that the mirror headers match it.
 func (x *Exchange) read(ctx context.Context) *Refusal {
 	x.reservation = x.engine.budget.Reserve(x.access.caller.Tenant)
 	if x.Source != nil {

@@ -73,7 +73,8 @@ func (x *Exchange) credentialSource() string {
 }
 
 // recheckPolicy applies the current policy to the identity that the call began
-// with, and so needs no network. It passes if that identity might be read differently now.
+// with, and so needs no network. It skips static tokens, and identities whose
+// issuer's settings have changed; the full recheck decides those.
 func (x *Exchange) recheckPolicy(ctx context.Context) *Refusal {
 	s, known := x.engine.Current(), x.access.identity
 	if now := issuerOf(s, known); now == nil || !reflect.DeepEqual(now, issuerOf(x.access.snapshot, known)) {
@@ -146,7 +147,7 @@ func (x *Exchange) stillAllowed(ctx context.Context, s *live.Snapshot, identify 
 	var now access
 	refusal := x.checkAccess(ctx, s, x.access.caller.Tenant, identify, &now)
 	switch {
-	case refusal != nil && refusal.allowed: // identify has worded it for a call that is under way
+	case refusal != nil && refusal.allowed: // identify has already returned the refusal for a running call
 		return refusal
 	case refusal != nil:
 		return accessEnded(refusal.Reason)

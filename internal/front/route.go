@@ -46,14 +46,15 @@ func (h *Handler) serveRoute(w http.ResponseWriter, r *http.Request, s *live.Sna
 		Request: mcp.Request{Verb: mcp.Verb(r.Method), Modern: mcp.Modern(first(r.Header[mcp.HeaderVersion]))},
 	})
 	var refusal *engine.Refusal
-	if err := panics.Catch(h.Logger, func() { refusal = x.serve(from.headerLines) }); err != nil {
+	if err := panics.Catch(h.Logger, func() {
+		if refusal = x.serve(from.headerLines); refusal != nil && refusal.Kind != engine.TooManyHeaders {
+			x.peek()
+		}
+	}); err != nil {
 		refusal = x.call.Fail(x.ctx, err)
 	}
 	begun := x.status != 0
 	if refusal != nil && !begun {
-		if refusal.Kind != engine.TooManyHeaders {
-			_ = panics.Catch(h.Logger, x.peek) // after a panic the refusal goes without an id
-		}
 		x.refuse(refusal)
 	}
 	x.call.End(x.ctx, x.status, refusal)

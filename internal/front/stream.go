@@ -10,7 +10,6 @@ import (
 	"mcp-gateway/internal/engine"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/sse"
-	"mcp-gateway/internal/panics"
 )
 
 // keepAliveInterval is how often an open stream gets a comment, so that no ingress takes it for dead.
@@ -38,10 +37,7 @@ func (x *routeRequest) writeStream(stream mcp.Stream) *engine.Refusal {
 	w.scheduleKeepAlive()
 	defer w.stop()
 
-	var err error
-	if panicked := panics.Catch(x.handler.Logger, func() { err = w.copy(stream) }); panicked != nil {
-		err = panicked
-	}
+	err := w.copy(stream)
 	if errors.Is(err, io.EOF) {
 		return nil
 	}

@@ -38,8 +38,7 @@ func IsOwnMeta(key []byte) bool {
 // ClientInfo is how the gateway introduces itself when it is a server's client.
 const ClientInfo = `{"name":"mcp-gateway","version":"1"}`
 
-// InitializeParams returns the params with which the gateway opens a legacy
-// session. They claim no capability, so the server has nothing to ask of it.
-func InitializeParams() []byte {
-	return []byte(`{"protocolVersion":"` + LegacyVersions[0] + `","capabilities":{},"clientInfo":` + ClientInfo + `}`)
+// InitializeParams returns the params with which the gateway opens a legacy session.
+func InitializeParams(capabilities string) []byte {
+	return []byte(`{"protocolVersion":"` + LegacyVersions[0] + `","capabilities":` + capabilities + `,"clientInfo":` + ClientInfo + `}`)
 }

@@ -18,6 +18,7 @@ const (
 	GetPrompt       = "prompts/get"
 	ReadResource    = "resources/read"
 	ListTasks       = "tasks/list"
+	ListRoots       = "roots/list"
 	Initialized     = "notifications/initialized"
 	Cancelled       = "notifications/cancelled"
 	Progress        = "notifications/progress"

@@ -48,3 +48,16 @@ func FuzzAnObjectIsWholeAndNoPartOfItIs(f *testing.F) {
 		}
 	})
 }
+
+func TestAnOutlineLeavesOutWhatIsNested(t *testing.T) {
+	const text, want = ` { "result": {"id": 2, "a": ["}"]}, "b": [1], "c": "x \" y", "id": 1 }`, `{"result":{},"b":[],"c":"x \" y","id":1}`
+	for size := 1; size <= len(text); size++ {
+		e := Extent{KeepOutline: true}
+		for piece := range slices.Chunk([]byte(text), size) {
+			e.Add(piece)
+		}
+		if string(e.Outline()) != want {
+			t.Errorf("in pieces of %d: got %s", size, e.Outline())
+		}
+	}
+}

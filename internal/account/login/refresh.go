@@ -59,21 +59,21 @@ func (ss *Sessions) tryRefresh(ctx context.Context, id string, check func(*Sessi
 	if err := backlog.reserve(id); err != nil {
 		return nil, err
 	}
-	r := &refresh{sessionID: id, onSuccess: onSuccess}
+	r, unsaved := &refresh{sessionID: id, onSuccess: onSuccess}, false
+	defer func() { backlog.finish(r, unsaved) }()
 	leased, err := ss.takeLease(ctx, r, check)
 	if err != nil {
 		// A write that is reported as failed may still have been made. Saving
 		// this refresh later releases the lease in that case.
 		r.failure = errBusy
-		backlog.finish(r, r.leaseID != "" && errors.Is(err, store.ErrUnavailable))
+		unsaved = r.leaseID != "" && errors.Is(err, store.ErrUnavailable)
 		return nil, err
 	}
 	r.newToken, r.user, r.failure = ss.askProvider(ctx, leased)
 	r.answered = ss.service.Now()
 
 	session, err := ss.save(ctx, r)
-	unsaved := errors.Is(err, store.ErrUnavailable)
-	backlog.finish(r, unsaved)
+	unsaved = errors.Is(err, store.ErrUnavailable)
 	if unsaved && errors.Is(r.failure, ErrEnded) {
 		return nil, errors.Join(r.failure, err)
 	}
@@ -154,7 +154,7 @@ func (r *refresh) ends(s *Session) bool {
 }
 
 // apply edits s with the result of r, and returns the outcome of the refresh.
-// If r has lost its lease, it only replaces the very token that it redeemed.
+// If r has lost its lease, it stores its new token only if the session still has the old one.
 func (r *refresh) apply(s *Session) error {
 	holdsLease := s.LeaseID == r.leaseID
 	if r.newToken != r.oldToken && (holdsLease || s.RefreshToken == r.oldToken) {

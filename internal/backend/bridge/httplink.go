@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"mcp-gateway/internal/backend"
-	"mcp-gateway/internal/backend/http1"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
@@ -63,19 +62,14 @@ func (l *httpLink) status(ctx context.Context, from sender, verb mcp.Verb, m jso
 	if err != nil {
 		return 0, err
 	}
-	if response.Status == http.StatusOK && response.Length != 0 {
-		_ = response.Body.Close() // it may be a stray response, with the real answer still to come
-	} else {
-		discard(response.Body)
+	// The connection is kept only if the body proves empty. Any other could be a
+	// stray response, with the real answer still to come.
+	defer time.AfterFunc(backend.DrainTimeout, func() { _ = response.Body.Close() }).Stop()
+	if n, _ := response.Body.Read(make([]byte, 1)); n == 0 {
+		response.Body.Release()
 	}
+	_ = response.Body.Close()
 	return response.Status, nil
-}
-
-// discard gives a short body a moment to end, so that its connection can be used again.
-func discard(body http1.Body) {
-	defer time.AfterFunc(backend.DrainTimeout, func() { _ = body.Close() }).Stop()
-	_, _ = io.CopyN(io.Discard, body, 4<<10)
-	body.Release()
 }
 
 func (l *httpLink) forget() error {
@@ -125,7 +119,7 @@ func (l *httpLink) call(ctx context.Context, from sender, m jsonrpc.Message, pro
 	}
 	reply, err := backend.AwaitResponse(answer, func(aside jsonrpc.Message) {
 		if aside.IsRequest() {
-			_ = l.notify(ctx, from, answerServer(aside)) // if it is lost, the call times out
+			_ = l.notify(ctx, from, backend.AnswerServer(aside)) // if it is lost, the call times out
 		} else if aside.Method == mcp.Progress && rawjson.Equal(rawjson.At(aside.Params, "progressToken"), m.ID) {
 			progress(aside.Params)
 		}

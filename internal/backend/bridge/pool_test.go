@@ -3,6 +3,7 @@ package bridge
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"testing"
 	"time"
@@ -98,5 +99,57 @@ func TestCallsInOneSessionAreCapped(t *testing.T) {
 		if _, err := joinProcess(u, policy.DefaultTenant); errors.Is(err, backend.ErrBusy) != (i == maxCallsPerSession) {
 			t.Fatalf("call %d: %v", i+1, err)
 		}
+	}
+}
+
+// A brokenLink panics when it is closed.
+type brokenLink struct{ willingLink }
+
+func (brokenLink) close() { panic("injected") }
+
+func TestAPanicInEndingASessionLeavesItsSlotFree(t *testing.T) {
+	pool := testPool(t)
+	from := sender{bridge: reloadWith(t, pool, "server")}
+	s, err := pool.join(sessionID{slot: "home", tenant: policy.DefaultTenant}, from, func(func(error)) (link, error) { return brokenLink{}, nil })
+	if err != nil {
+		t.Fatal(err)
+	}
+	<-s.ready
+	pool.retire(s)
+	pool.release(s)
+	<-s.gone
+	if processes, _ := pool.Count(); processes != 0 {
+		t.Errorf("%d processes are counted", processes)
+	}
+}
+
+func TestRoomIsKeptForATenantThatHasNoSession(t *testing.T) {
+	pool := testPool(t)
+	b := pool.NewBridge(Config{Command: unusedCommand{}, Timeout: time.Hour, Idle: time.Hour, Capacity: Capacity{Total: 128, PerTenant: 32}})
+	started := 0
+	join := func(tenant string, caller int) error {
+		_, err := pool.join(sessionID{slot: fmt.Sprint(tenant, caller), tenant: tenant}, sender{bridge: b}, func(func(error)) (link, error) { return willingLink{}, nil })
+		if err == nil {
+			started++
+		}
+		return err
+	}
+	for caller := range 32 {
+		for _, loud := range []string{"a", "b", "c", "d"} {
+			if err := join(loud, caller); err != nil && !errors.Is(err, backend.ErrBusy) {
+				t.Fatal(err)
+			}
+		}
+	}
+	if started != 4+112 {
+		t.Errorf("the four tenants have %d processes", started)
+	}
+	for quiet := range 12 {
+		if err := join(fmt.Sprint("quiet-", quiet), 0); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := join("late", 0); !errors.Is(err, backend.ErrBusy) {
+		t.Errorf("past the total: %v", err)
 	}
 }

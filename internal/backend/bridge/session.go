@@ -80,9 +80,9 @@ func (s *session) serverInfo() []byte {
 	return rawjson.Set([]byte(`{"version":"unknown"}`), "name", rawjson.Quote(s.bridge.Name))
 }
 
-// initialize makes the legacy handshake.
+// initialize makes the legacy handshake. It claims no capability, so the server has nothing to ask of a client.
 func (s *session) initialize(ctx context.Context, from sender) error {
-	request := jsonrpc.Request(s.bridge.pool.nextID(), mcp.Initialize, mcp.InitializeParams())
+	request := jsonrpc.Request(s.bridge.pool.nextID(), mcp.Initialize, mcp.InitializeParams("{}"))
 	response, err := s.link.call(ctx, from, request, func([]byte) bool { return false })
 	if err != nil {
 		return fmt.Errorf("initialize: %w", err)
@@ -96,12 +96,4 @@ func (s *session) initialize(ctx context.Context, from sender) error {
 		return fmt.Errorf("the server speaks the version %.40q, which the gateway cannot hold a session in", s.version)
 	}
 	return s.link.notify(ctx, from, jsonrpc.Request(nil, mcp.Initialized, nil))
-}
-
-// answerServer returns the response to a server's own request.
-func answerServer(request jsonrpc.Message) jsonrpc.Message {
-	if request.Method == mcp.Ping {
-		return jsonrpc.Result(request.ID, []byte("{}"))
-	}
-	return jsonrpc.Failure(request.ID, jsonrpc.CodeMethodNotFound, "the gateway holds this session, and no client can be asked", nil)
 }

@@ -244,7 +244,7 @@ func (l *stdioLink) deliver(line []byte, reading *limit.Reservation) (used bool,
 			return false, junk
 		}
 	case m.IsRequest():
-		offer(l.replies, answerServer(m).Raw)
+		offer(l.replies, backend.AnswerServer(m).Raw)
 		return false, nil
 	case m.Method == mcp.Progress:
 		id = rawjson.At(m.Params, "progressToken")

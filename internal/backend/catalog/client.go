@@ -26,6 +26,8 @@ type Client struct {
 	Reservation *limit.Reservation
 	// Version is the revision to speak. Connect finds one if it is not known.
 	Version string
+	// Roots claims the roots capability, with no roots. Some servers list more tools to such a client.
+	Roots bool
 
 	session, replica string
 }
@@ -57,7 +59,7 @@ func (c *Client) Connect(ctx context.Context) (capabilities []byte, err error) {
 	}
 	// Legacy servers answer an unknown method in too many ways to tell them from a fault.
 	c.Version = ""
-	if result, err = c.call(ctx, mcp.Initialize, mcp.InitializeParams()); err != nil {
+	if result, err = c.call(ctx, mcp.Initialize, mcp.InitializeParams(c.capabilities())); err != nil {
 		return nil, err
 	}
 	c.Version, _ = rawjson.Text(rawjson.At(result, "protocolVersion"))
@@ -120,7 +122,7 @@ func (c *Client) yieldEntries(ctx context.Context, entries []byte, yield func([]
 func (c *Client) call(ctx context.Context, method string, params []byte) ([]byte, error) {
 	if mcp.Modern(c.Version) {
 		meta := rawjson.Set(nil, mcp.MetaVersion, rawjson.Quote(c.Version))
-		meta = rawjson.Set(rawjson.Set(meta, mcp.MetaCapabilities, []byte("{}")), mcp.MetaClientInfo, []byte(mcp.ClientInfo))
+		meta = rawjson.Set(rawjson.Set(meta, mcp.MetaCapabilities, []byte(c.capabilities())), mcp.MetaClientInfo, []byte(mcp.ClientInfo))
 		params = rawjson.Set(params, "_meta", meta)
 	} else if params == nil {
 		params = []byte("{}")
@@ -133,7 +135,7 @@ func (c *Client) call(ctx context.Context, method string, params []byte) ([]byte
 	if method == mcp.Initialize && answer.Session != "" {
 		c.session, c.replica = answer.Session, answer.Replica
 	}
-	response, err := backend.AwaitResponse(answer, nil)
+	response, err := backend.AwaitResponse(answer, func(aside jsonrpc.Message) { c.reply(ctx, aside) })
 	switch {
 	case answer.Status >= 500:
 		return nil, backend.StatusError(answer.Status)
@@ -142,6 +144,24 @@ func (c *Client) call(ctx context.Context, method string, params []byte) ([]byte
 		return nil, &RefusedError{answer.Status, message}
 	}
 	return response.Result, err
+}
+
+func (c *Client) capabilities() string {
+	if c.Roots {
+		return `{"roots":{}}`
+	}
+	return "{}"
+}
+
+// reply answers a server's own request, since the server may wait for that before it responds.
+func (c *Client) reply(ctx context.Context, m jsonrpc.Message) {
+	switch {
+	case !m.IsRequest() || mcp.Modern(c.Version): // in the modern era a server makes no requests
+	case m.Method == mcp.ListRoots && c.Roots:
+		c.tell(ctx, mcp.Post, jsonrpc.Result(m.ID, []byte(`{"roots":[]}`)))
+	default:
+		c.tell(ctx, mcp.Post, backend.AnswerServer(m))
+	}
 }
 
 // tell sends something whose answer does not matter.

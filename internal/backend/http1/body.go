@@ -47,14 +47,14 @@ func (b *body) Read(p []byte) (n int, err error) {
 }
 
 func (b *body) Close() error {
-	b.giveUp(false)
+	b.finish(false)
 	return nil
 }
 
-func (b *body) Release() { b.giveUp(b.ended && b.reusable) }
+func (b *body) Release() { b.finish(b.ended && b.reusable) }
 
-// giveUp acts only the first time, since Close may race with Release.
-func (b *body) giveUp(reuse bool) {
+// finish acts only the first time, since Close may race with Release.
+func (b *body) finish(reuse bool) {
 	if b.done.Swap(true) {
 		return
 	}

@@ -346,6 +346,13 @@ func TestNoCallerGetsWhatCameUnasked(t *testing.T) {
 			head := okHead + "Content-Length: 4055\r\n\r\n"
 			_, _, _ = w.call(head+strings.Repeat("x", 4096-len(head))+planted, false)
 		},
+		"in the same TLS record as a long answer": func(w *wire) {
+			for range 20 { // TLS sends short records at first
+				_, _, _ = w.call(okHead+"Content-Length: 9000\r\n\r\n"+strings.Repeat("x", 9000), false)
+			}
+			head := okHead + "Content-Length: 4055\r\n\r\n"
+			_, _, _ = w.call(head+strings.Repeat("x", 4096-len(head))+planted, false)
+		},
 		"while idle":        func(w *wire) { w.callOK().send(planted); w.awaitIdleInput() },
 		"closed while idle": func(w *wire) { _ = w.callOK().conn.Close(); w.awaitIdleInput() },
 	} {

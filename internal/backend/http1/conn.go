@@ -85,7 +85,7 @@ func (c *conn) closeIdle() {
 }
 
 // explainStale logs it if what waits on an idle connection is data, and not
-// the server's goodbye. Under TLS only reading tells the two apart.
+// EOF or a TLS close_notify. Under TLS only reading tells the two apart.
 func (c *conn) explainStale() {
 	c.readTimeout = 10 * time.Millisecond
 	if _, err := c.reader.Peek(1); err == nil {

@@ -5,8 +5,9 @@
 // http.Transport would hand each exchange to two more goroutines, which costs
 // about as much as all the rest of a call.
 //
-// A server that loses its place on a connection shows one request's data to
-// the next. So a connection serves only one [Request.Owner], and it is closed
+// A server that answers twice, or leaves a request's body unread, shows one
+// request's data to the next on that connection.
+// So a connection serves only one [Request.Owner], and it is closed
 // after each exchange unless the caller vouches for the answer with [Body.Release].
 package http1
 

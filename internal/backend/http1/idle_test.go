@@ -80,3 +80,41 @@ func TestConnectionsAreResetWhenTooManyCloseAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestAConnectionIsNotKeptAfterARedirectOrAnError(t *testing.T) {
+	overSchemes(t, newClient, func(w *wire) {
+		for _, status := range []string{"307", "400", "500"} {
+			if _, body, err := w.call("HTTP/1.1 "+status+" No\r\nContent-Length: 2\r\n\r\nno", false); body != "no" || err != nil {
+				w.Fatalf("got %q, %v", body, err)
+			}
+		}
+		w.callOK()
+		w.wantConnections(4)
+	})
+}
+
+func TestOneOwnerKeepsOnlySoManyIdleConnections(t *testing.T) {
+	pool := &newClient(nil).(loggedClient).idle
+	evictions := 0
+	for range maxIdlePerOrigin + 2 {
+		if pool.add(&conn{}) != nil {
+			evictions++
+		}
+	}
+	if evictions != 2 || len(pool.sweep(0)) != maxIdlePerOrigin {
+		t.Errorf("%d were evicted", evictions)
+	}
+}
+
+func TestAnIdleConnectionGivesItsDescriptorToANewOne(t *testing.T) {
+	overSchemes(t, newClient, func(w *wire) {
+		client := w.transport.(loggedClient)
+		client.maxOpen = 2
+		for _, owner := range []string{"acme", "globex", "initech"} {
+			w.callAs(owner, Body.Release)
+		}
+		if n := client.open.Load(); n != 2 {
+			w.Errorf("%d connections are open", n)
+		}
+	})
+}

@@ -53,7 +53,7 @@ type listed struct {
 func list(ctx context.Context, server *upstream.Upstream, caller *policy.Caller) (l *listing, err error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	client := &catalog.Client{Backend: backend.Of(server), Caller: caller, RequestID: "check"}
+	client := &catalog.Client{Backend: backend.Of(server), Caller: caller, RequestID: "check", Roots: true}
 	defer client.Close(ctx)
 	capabilities, err := client.Connect(ctx)
 	if err != nil {

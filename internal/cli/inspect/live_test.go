@@ -105,3 +105,28 @@ func TestAStarterPassesTheLiveCheckWhateverTheServerCallsThings(t *testing.T) {
 		}
 	}
 }
+
+// Some servers offer a tool only to clients that have roots, and some ask the client something before they answer.
+func TestAListingClaimsRootsAndAnswersTheServer(t *testing.T) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
+	server.AddTool(&mcp.Tool{Name: "get_roots", InputSchema: json.RawMessage(`{"type":"object"}`)}, nil)
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			if session := request.GetSession().(*mcp.ServerSession); method == "tools/list" {
+				if session.InitializeParams().Capabilities.RootsV2 == nil { //nolint:staticcheck // legacy servers still look at it
+					return &mcp.ListToolsResult{}, nil
+				}
+				if err := session.Ping(ctx, nil); err != nil {
+					return nil, err
+				}
+			}
+			return next(ctx, method, request)
+		}
+	})
+	web := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	defer web.Close()
+	var out strings.Builder
+	if err := Init(t.Context(), &out, web.URL, nil); err != nil || !strings.Contains(out.String(), "get_roots") {
+		t.Errorf("%v in:\n%s", err, &out)
+	}
+}

@@ -11,7 +11,7 @@ import (
 
 // Split finds the members of a server's message. It does not validate data,
 // which the caller must do with rawjson.Check before anything is edited. A
-// member that is null counts as absent, except for a result without an error.
+// member that is null counts as absent, except for the result of a response that has no error.
 func Split(data []byte) (Message, error) {
 	var fields [6][]byte
 	if err := rawjson.Fields(data, envelopeKeys, fields[:]); err != nil {
@@ -24,7 +24,8 @@ func Split(data []byte) (Message, error) {
 	}
 	if rawjson.Unset(m.Error) {
 		m.Error = nil
-	} else if rawjson.Unset(m.Result) {
+	}
+	if rawjson.Unset(m.Result) && (m.Error != nil || m.Method != "") {
 		m.Result = nil
 	}
 	if m.Method == "" && !m.IsResponse() {
@@ -39,12 +40,10 @@ func (m *Message) IsResponse() bool { return m.Result != nil || m.Error != nil }
 // ResponseID returns the id of the response that head is the start of. It
 // returns nil if head is no response, or does not reach past the id.
 func ResponseID(head []byte) []byte {
-	for key := range rawjson.Members(head) {
-		if string(key) == "result" || string(key) == "error" {
-			return wholeMember(head, "id")
-		}
+	if rawjson.Unset(rawjson.At(head, "result")) && rawjson.Unset(rawjson.At(head, "error")) {
+		return nil
 	}
-	return nil
+	return wholeMember(head, "id")
 }
 
 // wholeMember returns the value of key in the start of an object. It returns nil

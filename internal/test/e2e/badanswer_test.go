@@ -144,6 +144,29 @@ func TestAStrayResponseInAStreamIsNotPassedOn(t *testing.T) {
 	}
 }
 
+func TestAStrayResponseIsNoticedWhereverTheStreamIsSplit(t *testing.T) {
+	g := start(t, standard)
+	f := feedOnce(g.Upstream)
+	s := streamKinds["untouched"](g.Caller(t, "dev-1", "acme"))
+	f.text <- "data: " + progress[:20]
+	s.Until(progress[:20])
+	f.text <- progress[20:] + "\n\n" + gt.Event(stray)
+	answer := s.Finish().Want(t, 200, -31502)
+	holds(t, answer.Body, progress[20:])
+	lacks(t, answer.Body, "globex")
+}
+
+func TestALongStreamWithTheIDLastKeepsItsConnection(t *testing.T) {
+	_, server, c := startOnWire(t)
+	// Some servers write every member of a message, and leave the unused ones null.
+	events := gt.Event(`{"jsonrpc":"2.0","id":9,"method":"ping","result":null,"error":null}`) + gt.Event(padded(`{"result":{"content":[]},"id":1}`))
+	for _, tool := range bothWaysBack {
+		server.answerWith(wireEvents(events), false)
+		c.Tool(tool, `{}`).OK(t)
+		equal(t, "the connection is kept", server.keepsConnection(t, c), true)
+	}
+}
+
 func TestAResponseToANotificationIsNotPassedOn(t *testing.T) {
 	_, server, c := startOnWire(t)
 	const notification = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
@@ -160,14 +183,17 @@ func TestALargeAnswerThatIsCutBreaksTheClientsConnection(t *testing.T) {
 	g, server, c := startOnWire(t)
 	large := padded(done)
 	for name, answer := range map[string]string{
-		"a short Content-Length": wireAnswer("application/json", len(large)-1, large),
-		"a long Content-Length":  wireAnswer("application/json", len(large)+1, large),
-		"a cut HTTP/1.0 body":    oldHead + large[:len(large)-1],
+		"a short Content-Length":       wireAnswer("application/json", len(large)-1, large),
+		"a long Content-Length":        wireAnswer("application/json", len(large)+1, large),
+		"a cut HTTP/1.0 body":          oldHead + large[:len(large)-1],
+		"another id, last":             wireJSON(padded(`{"result":{"content":[]},"id":2}`)),
+		"another id, last in an event": wireEvents(gt.Event(padded(`{"result":{"content":[]},"id":2}`))),
+		"a cut event":                  wireEvents("data: " + large[:len(large)-1]),
 	} {
 		server.answerWith(answer, true)
 		stream := c.Open(http.MethodPost, echoCall)
 		if _, err := io.ReadAll(stream.Body); err == nil {
-			t.Errorf("%s: the answer ended cleanly", name)
+			t.Fatalf("%s: the answer ended cleanly", name)
 		}
 		g.AwaitLog("request_id=" + stream.Header.Get("X-Request-Id"))
 	}
@@ -195,9 +221,9 @@ func TestAHarmlessQuirkInAnAnswerIsRelayed(t *testing.T) {
 		"a byte order mark":         {"\ufeff" + done, true},
 		"Latin-1 and NaN":           {"{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"a\":\"\xe9\",\"a\":NaN}}", true},
 		"deep nesting":              {`{"id":1,"result":{"a":` + strings.Repeat("[", 100) + strings.Repeat("]", 100) + `}}`, true},
-		// Nothing shows that these two are the request's own, so the next call gets a new connection.
+		"a large answer, id last":   {padded(`{"result":{"content":[]},"jsonrpc":"2.0","id":1}`), true},
+		// Nothing shows that this one is the request's own, so the next call gets a new connection.
 		"an error with a null id": {`{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"no"}}`, false},
-		"a large answer, id last": {padded(`{"result":{"content":[]},"jsonrpc":"2.0","id":1}`), false},
 	} {
 		server.answerWith(wireJSON(row.body), false)
 		answer := c.Post(echoCall)

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+
+	"mcp-gateway/internal/test/rig"
 )
 
 func serveUpstream(t *testing.T, proxy string) string {
@@ -109,8 +111,8 @@ func TestCasesAreChosenByNameOrItsBeginning(t *testing.T) {
 		"main,mian": "",
 		"main,":     "",
 	} {
-		if chosen, err := choose(workloads, list); names(chosen) != want || (err != nil) != (want == "") {
-			t.Errorf("%q gave %q, %v; want %q", list, names(chosen), err, want)
+		if chosen, err := rig.Choose(workloads, list); rig.Names(chosen) != want || (err != nil) != (want == "") {
+			t.Errorf("%q gave %q, %v; want %q", list, rig.Names(chosen), err, want)
 		}
 	}
 }

@@ -81,7 +81,7 @@ func (s *stage) checkRecords(answered int) error {
 	} else if !bytes.Contains(metrics, []byte(`route="/mcp"`)) {
 		return errors.New("the metrics say nothing of the route")
 	}
-	s.server.stop()
+	s.server.Stop()
 	audit, err := os.ReadFile(filepath.Join(s.settings.Dir, "audit.jsonl"))
 	if lines := bytes.Count(audit, []byte(`"decision":"allow"`)); err == nil && lines != answered {
 		return fmt.Errorf("the audit file has %d allowed requests, but %d were answered", lines, answered)

@@ -105,7 +105,7 @@ func (h heat) saturate(ctx context.Context) error {
 			t.most = len(s.load.requests)
 		}
 		if err = s.profile.begin(ctx, s.server); err == nil {
-			t.cpuBefore, err = s.server.cpu()
+			t.cpuBefore, err = s.server.CPU()
 		}
 		return err
 	})
@@ -129,7 +129,7 @@ func (h heat) saturate(ctx context.Context) error {
 		if t.calls == 0 {
 			return errors.New("the round was over before a request was sent; raise -seconds")
 		}
-		after, err := s.server.cpu()
+		after, err := s.server.CPU()
 		spent := after - t.cpuBefore
 		s.result = sample{cpu: microseconds(spent) / float64(t.calls), rate: float64(t.calls) / t.loaded.Seconds(), busy: float64(spent) / float64(t.loaded)}
 		return errors.Join(err, s.profile.end(ctx, s.server))
@@ -140,7 +140,7 @@ func (h heat) saturate(ctx context.Context) error {
 // calls and so cannot share a wake-up among them.
 func (s *stage) measurePaced(ctx context.Context) error {
 	l, result := s.load, &s.result
-	before, err := s.server.cpu()
+	before, err := s.server.CPU()
 	if err != nil {
 		return err
 	}
@@ -149,7 +149,7 @@ func (s *stage) measurePaced(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	after, err := s.server.cpu()
+	after, err := s.server.CPU()
 	if err != nil {
 		return err
 	}

@@ -16,11 +16,12 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"mcp-gateway/internal/test/rig"
 )
 
 type options struct {
@@ -78,8 +79,8 @@ func dispatch(ctx context.Context, args []string) error {
 
 func parseFlags(args []string) (o options, err error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
-	cases := flags.String("cases", "", "the cases to run, by `names` or their beginnings (default all): "+names(workloads))
-	proxies := flags.String("proxies", "", "the proxies to run, by `names` (default all): "+names(contenders))
+	cases := flags.String("cases", "", "the cases to run, by `names` or their beginnings (default all): "+rig.Names(workloads))
+	proxies := flags.String("proxies", "", "the proxies to run, by `names` (default all): "+rig.Names(contenders))
 	seconds := flags.Float64("seconds", 1.5, "how long each load lasts in a round")
 	flags.IntVar(&o.rounds, "rounds", 5, "how many rounds the medians are of")
 	flags.IntVar(&o.rate, "rate", 1000, "requests per second for the latency, and the CPU of a proxy that is not busy; 0 leaves those out")
@@ -92,10 +93,10 @@ func parseFlags(args []string) (o options, err error) {
 	_ = flags.Parse(args) // it exits on an error
 	o.duration = time.Duration(*seconds * float64(time.Second))
 
-	if o.cases, err = choose(workloads, *cases); err != nil {
+	if o.cases, err = rig.Choose(workloads, *cases); err != nil {
 		return o, fmt.Errorf("-cases: %w", err)
 	}
-	if o.proxies, err = choose(contenders, *proxies); err != nil {
+	if o.proxies, err = rig.Choose(contenders, *proxies); err != nil {
 		return o, fmt.Errorf("-proxies: %w", err)
 	}
 	if *other != "" {
@@ -142,34 +143,4 @@ func checkOutput(flag, path string) error {
 		return fmt.Errorf("%s: cannot write %s: %w", flag, path, err)
 	}
 	return nil
-}
-
-// choose returns those of all that a comma-separated list names, in the order
-// of all. A word that is nobody's whole name stands for each that it begins.
-func choose[T fmt.Stringer](all []T, list string) ([]T, error) {
-	if list == "" {
-		return all, nil
-	}
-	chosen := map[string]bool{}
-	for word := range strings.SplitSeq(list, ",") {
-		whole := slices.ContainsFunc(all, func(item T) bool { return item.String() == word })
-		found := false
-		for _, item := range all {
-			if name := item.String(); name == word || !whole && word != "" && strings.HasPrefix(name, word) {
-				chosen[name], found = true, true
-			}
-		}
-		if !found {
-			return nil, fmt.Errorf("%q is not one of %s", word, names(all))
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !chosen[item.String()] }), nil
-}
-
-func names[T fmt.Stringer](all []T) string {
-	var list []string
-	for _, item := range all {
-		list = append(list, item.String())
-	}
-	return strings.Join(list, ",")
 }

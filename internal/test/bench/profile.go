@@ -41,10 +41,10 @@ func (p profile) signal(ctx context.Context, child *process, file string) error 
 	if err := os.Remove(file); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	if err := child.cmd.Process.Signal(syscall.SIGUSR1); err != nil {
+	if err := child.Signal(syscall.SIGUSR1); err != nil {
 		return err
 	}
-	return child.await(ctx, "it writes "+file, func() bool {
+	return child.Await(ctx, "it writes "+file, func() bool {
 		_, err := os.Stat(file)
 		return err == nil
 	})

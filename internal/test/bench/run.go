@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"mcp-gateway/internal/test/rig"
 )
 
 // A trial is one case on one proxy.
@@ -80,7 +82,7 @@ func (b *bench) prepare(ctx context.Context, r *results) (err error) {
 	}
 	loadAverage, _ := os.ReadFile("/proc/loadavg")
 	busy, _, _ := strings.Cut(string(loadAverage), " ")
-	r.setting = fmt.Sprintf("%s; load average %s at the start. %s.", procValue("/proc/cpuinfo", "model name"), busy, strings.Join(versions, ", "))
+	r.setting = fmt.Sprintf("%s; load average %s at the start. %s.", rig.ProcValue("/proc/cpuinfo", "model name"), busy, strings.Join(versions, ", "))
 
 	tokens := 1
 	for _, t := range b.trials() {

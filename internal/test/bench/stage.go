@@ -54,7 +54,7 @@ func (b *bench) setUp(ctx context.Context, t trial, round int) (*stage, error) {
 	if s.server, err = b.cores.start(cmd, b.cores.proxy, filepath.Join(dir, "proxy.log")); err != nil {
 		return s, err
 	}
-	return s, s.server.await(ctx, "it listens", func() bool {
+	return s, s.server.Await(ctx, "it listens", func() bool {
 		conn, err := net.Dial("tcp", s.settings.Listen)
 		return err == nil && conn.Close() == nil
 	})
@@ -78,7 +78,7 @@ func (s *stage) tearDown() {
 	}
 	for _, p := range []*process{s.server, s.upstream} {
 		if p != nil {
-			p.stop()
+			p.Stop()
 		}
 	}
 	_ = os.RemoveAll(s.settings.Dir)
@@ -89,7 +89,7 @@ func (s *stage) explain(err error) error {
 	if err == nil {
 		return nil
 	} else if s.server != nil {
-		err = s.server.explain(err)
+		err = s.server.Explain(err)
 	}
 	return fmt.Errorf("%s, case %s: %w", s.proxy.name, s.name, err)
 }

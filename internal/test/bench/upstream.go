@@ -11,6 +11,8 @@ import (
 	"net"
 	"os"
 	"slices"
+
+	"mcp-gateway/internal/test/rig"
 )
 
 const (
@@ -33,7 +35,7 @@ func newUpstream(w workload, proxy string) *upstream {
 // runUpstream serves the listener that it inherits. It is a process of its own
 // so that its descriptors do not count against the load's.
 func runUpstream(ctx context.Context, caseName, proxy string) error {
-	chosen, err := choose(workloads, caseName)
+	chosen, err := rig.Choose(workloads, caseName)
 	if err != nil {
 		return err
 	}

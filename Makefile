@@ -12,7 +12,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 SOAKTIME  ?= 10m
 FUZZTIME  ?= 1m
 
-.PHONY: build test race interop soak fuzz dist lint api clean bench
+.PHONY: build test race interop soak fuzz dist lint api clean bench overload
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '$(LDFLAGS)' -o bin/mcp-gateway ./cmd/mcp-gateway
@@ -31,6 +31,11 @@ interop: $(NODE_MODULES)
 bench: build
 	CGO_ENABLED=0 go build -trimpath -o bin/bench ./internal/test/bench
 	exec bin/bench $(BENCHFLAGS)
+
+# OVERLOADFLAGS=-h lists the flags.
+overload: build
+	CGO_ENABLED=0 go build -trimpath -o bin/overload ./internal/test/overload
+	exec bin/overload $(OVERLOADFLAGS)
 
 # The test bounds its own time.
 soak:

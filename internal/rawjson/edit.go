@@ -135,8 +135,36 @@ func Merge(base, over []byte) []byte {
 	if KindOf(base) != Object || KindOf(over) != Object {
 		return over
 	}
+	pending := map[string][]byte{}
 	for key, value := range Members(over) {
-		base = Set(base, string(key), Merge(At(base, string(key)), value))
+		pending[string(key)] = value
 	}
-	return base
+	merged := MapMembers(base, func(key, value []byte) []byte {
+		overlay, ok := pending[string(key)]
+		if !ok {
+			return value
+		}
+		delete(pending, string(key))
+		return Merge(value, overlay)
+	})
+	if len(pending) == 0 {
+		return merged
+	}
+	// The keys that base lacks go after its last member, in the order of over.
+	end, filled := skipSpace(merged, 0)+1, false
+	items(merged, Object, func(it item) bool {
+		end, filled = it.to, true
+		return true
+	})
+	added := make([]byte, 0, len(over))
+	for key, value := range Members(over) {
+		if _, ok := pending[string(key)]; !ok {
+			continue
+		}
+		if filled || len(added) > 0 {
+			added = append(added, ',')
+		}
+		added = append(append(AppendQuote(added, string(key)), ':'), value...)
+	}
+	return splice(merged, end, end, added)
 }

@@ -26,14 +26,21 @@ func Get(object []byte, key string) ([]byte, error) {
 // Fields is Get for several keys in one pass: it sets values[i] for keys[i].
 func Fields(object []byte, keys []string, values [][]byte) error {
 	for key, value := range Members(object) {
-		for i, want := range keys {
-			if string(key) == want && values[i] == nil {
-				values[i] = value
-				break
-			}
-			if SameKey(key, want) {
-				return &AmbiguousError{Key: strings.Clone(want)}
-			}
+		if err := setField(keys, values, key, value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func setField(keys []string, values [][]byte, key, value []byte) error {
+	for i, want := range keys {
+		if string(key) == want && values[i] == nil {
+			values[i] = value
+			break
+		}
+		if SameKey(key, want) {
+			return &AmbiguousError{Key: strings.Clone(want)}
 		}
 	}
 	return nil

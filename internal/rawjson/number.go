@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"math/big"
 	"strconv"
-	"strings"
 )
 
 // Bounds on a number that is compared, which keep exact arithmetic cheap.
@@ -18,8 +17,17 @@ func boundedNumber(value []byte) bool {
 	if KindOf(value) != Number || len(value) > maxNumberLength {
 		return false
 	}
-	e := bytes.IndexAny(value, "eE")
-	return e < 0 || len(bytes.TrimLeft(value[e+1:], "+-0")) <= maxExponentDigits
+	_, power := cutExponent(value)
+	return len(power) <= maxExponentDigits || len(bytes.TrimLeft(power, "+-0")) <= maxExponentDigits
+}
+
+func cutExponent(number []byte) (mantissa, power []byte) {
+	for i, c := range number {
+		if c == 'e' || c == 'E' {
+			return number[:i], number[i+1:]
+		}
+	}
+	return number, nil
 }
 
 // Rational returns the exact value of a JSON number, or nil for another kind
@@ -38,26 +46,31 @@ func CompareNumbers(a, b []byte) (order int, ok bool) {
 	if !boundedNumber(a) || !boundedNumber(b) {
 		return 0, false
 	}
-	x, y := newDecimal(a), newDecimal(b)
-	return cmp.Or(cmp.Compare(x.sign, y.sign), x.sign*cmp.Compare(x.exponent, y.exponent), x.sign*strings.Compare(x.digits, y.digits)), true
+	x, y := newDecimal(make([]byte, 0, maxNumberLength), a), newDecimal(make([]byte, 0, maxNumberLength), b)
+	return cmp.Or(cmp.Compare(x.sign, y.sign), x.sign*cmp.Compare(x.exponent, y.exponent), x.sign*bytes.Compare(x.digits, y.digits)), true
 }
 
 // A decimal is sign × 0.digits × 10^exponent, with no zero at either end of digits.
 type decimal struct {
 	sign, exponent int
-	digits         string
+	digits         []byte
 }
 
-func newDecimal(number []byte) decimal {
-	text, negative := strings.CutPrefix(strings.ToLower(string(number)), "-")
-	mantissa, power, _ := strings.Cut(text, "e")
-	whole, fraction, _ := strings.Cut(mantissa, ".")
-	exponent, _ := strconv.Atoi(cmp.Or(power, "0")) // Check has seen it
-	digits := strings.TrimLeft(whole+fraction, "0")
-	d := decimal{sign: 1, exponent: exponent + len(digits) - len(fraction), digits: strings.TrimRight(digits, "0")}
-	if digits == "" {
-		d.sign = 0
-	} else if negative {
+// newDecimal reads number. It keeps the digits in buffer, which must be empty.
+func newDecimal(buffer, number []byte) decimal {
+	text, negative := bytes.CutPrefix(number, []byte("-"))
+	mantissa, power := cutExponent(text)
+	whole, fraction, _ := bytes.Cut(mantissa, []byte("."))
+	digits := bytes.TrimLeft(append(append(buffer, whole...), fraction...), "0")
+	if len(digits) == 0 {
+		return decimal{}
+	}
+	d := decimal{sign: 1, exponent: len(digits) - len(fraction), digits: bytes.TrimRight(digits, "0")}
+	if len(power) > 0 {
+		exponent, _ := strconv.Atoi(string(power)) // Check has seen it
+		d.exponent += exponent
+	}
+	if negative {
 		d.sign = -1
 	}
 	return d

@@ -58,6 +58,7 @@ func Compact(value []byte) []byte {
 }
 
 // Equal reports whether a and b are the same value, however they are spelled.
+// It indexes b, so a value of unknown size should be passed as a.
 func Equal(a, b []byte) bool {
 	if bytes.Equal(a, b) {
 		return true
@@ -72,11 +73,22 @@ func Equal(a, b []byte) bool {
 		order, ok := CompareNumbers(a, b)
 		return ok && order == 0
 	case Array:
-		return slices.EqualFunc(slices.Collect(Elements(a)), slices.Collect(Elements(b)), Equal)
+		return equalArrays(a, b)
 	case Object:
 		return equalObjects(a, b)
 	}
 	return false
+}
+
+func equalArrays(a, b []byte) bool {
+	unmatched := slices.Collect(Elements(b))
+	for element := range Elements(a) {
+		if len(unmatched) == 0 || !Equal(element, unmatched[0]) {
+			return false
+		}
+		unmatched = unmatched[1:]
+	}
+	return len(unmatched) == 0
 }
 
 func equalObjects(a, b []byte) bool {

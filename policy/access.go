@@ -34,8 +34,9 @@ func (r *Route) Access(c *Caller) []Access {
 	}
 	var all []Access
 	for _, k := range []kind{tool, prompt, resource, method} {
+		narrow := r.narrowed(c, k)
 		for _, name := range r.namesOf(c, k) {
-			if access, ok := r.accessTo(c, k, name); ok {
+			if access, ok := narrow.accessTo(c, k, name); ok {
 				all = append(all, access)
 			}
 		}
@@ -88,11 +89,14 @@ func (r *Route) namesOf(c *Caller, k kind) (names []string) {
 			names = append(names, r.config.Allow[i].patterns(c, k)...)
 		}
 	}
-	allowed := slices.Clone(names)
+	wildcards := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(name, "*") })
+	slices.Sort(wildcards)
+	wildcards = slices.Compact(wildcards)
+	index := newOverlapIndex(wildcards)
 	for i, e := range r.confine {
 		if config := &r.config.Confine[i]; k <= prompt && !e.auditOnly && e.covers(c) != no {
 			for _, name := range [...][]string{tool: slices.Concat(config.Tools, config.ExceptTools), prompt: config.Prompts}[k] {
-				names = append(append(names, name), crossings(name, allowed)...)
+				names = append(append(names, name), crossings(name, wildcards, index)...)
 			}
 		}
 	}
@@ -101,12 +105,16 @@ func (r *Route) namesOf(c *Caller, k kind) (names []string) {
 }
 
 // crossings returns a pattern for what pattern shares with each of others, where
-// neither holds the other: get_* and *_secret share get_*_secret.
-func crossings(pattern string, others []string) (shared []string) {
+// neither holds the other: get_* and *_secret share get_*_secret. All of others
+// have wildcards, and index is theirs.
+func crossings(pattern string, others []string, index *overlapIndex) (shared []string) {
 	a := strings.Split(pattern, "*")
-	for _, other := range others {
-		if len(a) == 1 || !strings.Contains(other, "*") || !overlaps(pattern, []string{other}) ||
-			newGlob(pattern).match(other) || newGlob(other).match(pattern) {
+	if len(a) == 1 {
+		return nil
+	}
+	for i := range index.find(pattern) {
+		other := others[i]
+		if newGlob(pattern).match(other) || newGlob(other).match(pattern) {
 			continue
 		}
 		b := strings.Split(other, "*")
@@ -122,18 +130,69 @@ func crossings(pattern string, others []string) (shared []string) {
 	return shared
 }
 
-func (r *Route) wordLimits(c *Caller, t target, forCaller bool) (limits []string) {
+// exceptions holds the patterns of one kind from a route's enforced deny entries.
+type exceptions struct {
+	patterns []exception
+	index    *overlapIndex
+}
+
+// An exception is one pattern of a deny entry.
+type exception struct {
+	entry    *entry
+	text     string
+	template *template.Template // set for a resource pattern with a placeholder; text is then "*"
+}
+
+func newExceptions(r *Route, k kind) exceptions {
+	var patterns []exception
 	for i := range r.deny {
-		if rule := &r.deny[i]; !rule.auditOnly && rule.covers(c) != no {
-			for _, pattern := range r.config.Deny[i].patterns(c, t.kind) {
-				switch {
-				case !overlaps(pattern, []string{t.name}):
-				case forCaller:
-					limits = append(limits, "with exceptions")
-				default:
-					limits = append(limits, "except "+pattern)
-				}
+		rule := &r.deny[i]
+		switch {
+		case rule.auditOnly:
+		case k != resource:
+			for _, text := range r.config.Deny[i].patterns(nil, k) {
+				patterns = append(patterns, exception{entry: &rule.entry, text: text})
 			}
+		default:
+			for _, p := range rule.resources {
+				e := exception{entry: &rule.entry, text: "*", template: p.template}
+				if p.template.Constant() {
+					e.text, _ = p.template.Text(nil, template.Path) // only a placeholder can fail
+					e.template = nil
+				}
+				patterns = append(patterns, e)
+			}
+		}
+	}
+	texts := make([]string, len(patterns))
+	for i, e := range patterns {
+		texts[i] = e.text
+	}
+	return exceptions{patterns, newOverlapIndex(texts)}
+}
+
+// overlapping returns the patterns that are denied to c and overlap name.
+func (x exceptions) overlapping(c *Caller, name string) (patterns []string) {
+	for i := range x.index.find(name) {
+		switch e := x.patterns[i]; {
+		case e.entry.covers(c) == no:
+		case e.template == nil:
+			patterns = append(patterns, e.text)
+		default:
+			if text, err := e.template.Text(c, template.Path); err == nil && overlaps(text, []string{name}) {
+				patterns = append(patterns, text)
+			}
+		}
+	}
+	return patterns
+}
+
+func (r *Route) wordLimits(c *Caller, t target, forCaller bool) (limits []string) {
+	for _, pattern := range r.exceptions[t.kind].overlapping(c, t.name) {
+		if forCaller {
+			limits = append(limits, "with exceptions")
+		} else {
+			limits = append(limits, "except "+pattern)
 		}
 	}
 	closed := false
@@ -155,7 +214,8 @@ func (r *Route) wordLimits(c *Caller, t target, forCaller bool) (limits []string
 			limits = append(limits, "results hide "+strings.Join(slices.Compact(keys), ", "))
 		}
 	}
-	if slices.Sort(limits); closed {
+	slices.Sort(limits)
+	if closed {
 		limits = append(limits, "other arguments are forbidden")
 	}
 	return slices.Compact(limits)
@@ -176,7 +236,7 @@ func (a *argument) summary(c *Caller, forCaller bool) string {
 	case !a.checked():
 		return "may be anything"
 	}
-	if _, err := a.checker(c); err != nil {
+	if _, err := a.checker(&meter{}, c); err != nil {
 		return "cannot be checked, so calls are refused: " + err.Error()
 	}
 	expected := a.expectation(c)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -45,10 +46,13 @@ type argument struct {
 	within           *template.Template
 	min, max         *bound
 	forbid, optional bool
+	// constantChoices is one_of, if that is the same for all callers.
+	constantChoices *rawjson.ValueSet
 }
 
 type bound struct {
 	text  string
+	raw   []byte
 	value *big.Rat
 }
 
@@ -81,6 +85,9 @@ func (c *compiler) argument(entryName string, config ArgumentConfig) *argument {
 		}
 		a.oneOf, err = template.ParseJSON(config.OneOf)
 		report("one_of", err)
+		if err == nil && a.oneOf.Constant() != nil {
+			a.constantChoices = new(rawjson.NewValueSet(flatten(nil, a.oneOf.Constant())))
+		}
 	}
 	if config.Match != "" {
 		a.match, err = newPattern(config.Match)
@@ -111,7 +118,7 @@ func parseBound(text string) (*bound, error) {
 	if value == nil || rawjson.Check([]byte(text)) != nil {
 		return nil, fmt.Errorf("%q is not a number", text)
 	}
-	return &bound{text, value}, nil
+	return &bound{text, []byte(text), value}, nil
 }
 
 func (a *argument) validate() error {
@@ -154,62 +161,44 @@ func flatten(into [][]byte, value []byte) [][]byte {
 // maxListedChoices bounds the values that a refusal offers.
 const maxListedChoices = 50
 
-// checker renders one_of, match, min and max for c once, and returns their test.
-func (a *argument) checker(c *Caller) (func(value []byte) bool, error) {
-	var chosen func([]byte) bool
-	var matches func(string) bool
-	if a.oneOf != nil {
-		allowed, err := a.choices(c)
+// A checker tests values against an argument's one_of, match, min and max, as
+// they are rendered for one caller.
+type checker struct {
+	argument *argument
+	choices  rawjson.ValueSet
+	regexp   *regexp.Regexp
+}
+
+func (a *argument) checker(m *meter, c *Caller) (checker, error) {
+	check := checker{argument: a}
+	if a.constantChoices != nil {
+		check.choices = *a.constantChoices
+	} else if a.oneOf != nil {
+		choices, err := a.choices(c)
 		if err != nil {
-			return nil, err
+			return checker{}, err
 		}
-		chosen = among(allowed)
+		check.choices = rawjson.NewValueSet(choices)
+		m.spend(len(choices) * elementCost)
 	}
+	var err error
 	if a.match != nil {
-		re, err := a.match.regexp(c)
-		if err != nil {
-			return nil, err
-		}
-		matches = re.MatchString
+		check.regexp, err = a.match.regexp(c)
 	}
-	return func(value []byte) bool {
-		if chosen != nil && !chosen(value) {
+	return check, err
+}
+
+func (check *checker) passes(m *meter, value []byte) bool {
+	a := check.argument
+	if a.oneOf != nil && (!m.spend(elementCost) || !check.choices.Has(value)) {
+		return false
+	}
+	if check.regexp != nil {
+		if text, ok := rawjson.Text(value); !ok || !matches(m, check.regexp, text) {
 			return false
 		}
-		if matches != nil {
-			if text, ok := rawjson.Text(value); !ok || !matches(text) {
-				return false
-			}
-		}
-		return a.inBounds(value)
-	}, nil
-}
-
-// among looks strings up, so that a long list of them under a long one_of
-// costs their sum and not their product.
-func among(choices [][]byte) func(value []byte) bool {
-	const few = 8 // quicker to go through than to index
-	if len(choices) <= few {
-		return func(value []byte) bool { return equalsAny(value, choices) }
 	}
-	texts, others := make(set, len(choices)), [][]byte(nil)
-	for _, choice := range choices {
-		if text, ok := rawjson.Text(choice); ok {
-			texts[text] = struct{}{}
-		} else {
-			others = append(others, choice)
-		}
-	}
-	return func(value []byte) bool {
-		if text, ok := rawjson.Text(value); ok {
-			return texts.admits(text)
-		}
-		return equalsAny(value, others)
-	}
-}
-
-func equalsAny(value []byte, choices [][]byte) bool {
-	return slices.ContainsFunc(choices, func(choice []byte) bool { return rawjson.Equal(value, choice) })
+	return a.inBounds(value)
 }
 
 func (a *argument) inBounds(value []byte) bool {
@@ -221,7 +210,7 @@ func (b *bound) admits(value []byte, outside int) bool {
 	if b == nil {
 		return true
 	}
-	order, ok := rawjson.CompareNumbers(value, []byte(b.text))
+	order, ok := rawjson.CompareNumbers(value, b.raw)
 	return ok && order != outside
 }
 

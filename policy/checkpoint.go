@@ -18,7 +18,10 @@ const (
 	checkpointInterval = 150_000
 
 	byteCost    = 2    // scanning or copying one byte
-	textCost    = 15   // matching or cleaning one byte of a string
+	editCost    = 5    // one byte in one pass of a rawjson.Editor
+	ruleCost    = 20   // trying one rule
+	textCost    = 15   // cleaning one byte of a path, URI or schema
+	matchCost   = 30   // matching one byte against a regexp
 	elementCost = 100  // visiting one value
 	nameCost    = 1000 // deciding one name or URI
 )
@@ -45,6 +48,9 @@ func (m *meter) spend(cost int) bool {
 	}
 	return m.err == nil
 }
+
+// pace is spend as a [rawjson.Pace].
+func (m *meter) pace(bytes int) bool { return m.spend(bytes * editCost) }
 
 // grow counts the bytes that an edit adds, and reports whether to go on.
 func (m *meter) grow(size int) bool {

@@ -58,7 +58,8 @@ func Compile(config Config) (*Policy, []Problem) {
 	for _, role := range slices.Sorted(maps.Keys(config.Roles)) {
 		p.roles = append(p.roles, roleGrant{role, c.who(config.Roles[role], grants)})
 	}
-	if p.blocked = c.who(config.Blocked, restricts); p.blocked != nil {
+	p.blocked = c.who(config.Blocked, restricts)
+	if p.blocked != nil {
 		p.blockedRule = newRule("blocked", config.Blocked[0].Source)
 	}
 	for _, route := range config.Routes {
@@ -85,9 +86,20 @@ func (c *compiler) route(config RouteConfig) *Route {
 	for _, rule := range config.Deny {
 		r.deny = append(r.deny, c.nameRule(r, rule, restricts))
 	}
+	var tools, prompts []string
+	for _, rule := range config.Allow {
+		tools, prompts = append(tools, rule.Tools...), append(prompts, rule.Prompts...)
+	}
+	allowedTools, allowedPrompts := newOverlapIndex(tools), newOverlapIndex(prompts)
 	for _, confine := range config.Confine {
 		r.confine = append(r.confine, c.confinement(r, confine))
-		c.checkReachable(confine, config.Allow)
+		if len(config.Allow) > 0 {
+			c.checkReachable(confine, allowedTools, allowedPrompts)
+		}
+	}
+	r.index = newRuleIndex(r, func(*entry) bool { return true })
+	for k := range resource + 1 {
+		r.exceptions[k] = newExceptions(r, k)
 	}
 	c.checkContradictions(r.confine, config.Confine)
 	return r
@@ -138,6 +150,12 @@ func (c *compiler) nameRule(r *Route, config RuleConfig, does effect) nameRule {
 			continue
 		}
 		rule.resources = append(rule.resources, compiled)
+	}
+	if len(rule.resources) > fewPatterns {
+		rule.resourceIndex = &globIndex{}
+		for i, p := range rule.resources {
+			p.addTo(rule.resourceIndex, i, does)
+		}
 	}
 	return rule
 }

@@ -81,8 +81,8 @@ func (r *Route) completePrompt(m *meter, c *Caller, t target, q completionReques
 	// What has been typed so far need not pass the rules yet, but it must not
 	// send the server looking outside a folder.
 	dirs := folders(c, entries, q.argument)
-	typed, inFolder := typedPath(q.typed, dirs)
-	if refusal := accepts(m, rawjson.Quote(q.typed)); refusal != nil && (refusal.Reason != ReasonArgumentInvalid || !inFolder) {
+	typed, confined := typedPath(q.typed, dirs)
+	if refusal := accepts(m, rawjson.Quote(q.typed)); refusal != nil && (refusal.Reason != ReasonArgumentInvalid || !confined) {
 		refusal.Name = t.name
 		return *refusal
 	}
@@ -94,7 +94,7 @@ func (r *Route) completePrompt(m *meter, c *Caller, t target, q completionReques
 	}
 	// A relative suggestion is from wherever the server looked, which need not be the folder.
 	rooted := slices.ContainsFunc(dirs, paths.IsAbs)
-	d.Filter = &Filter{route: r, caller: c, redact: redactions(entries), suggests: func(m *meter, value []byte) bool {
+	d.Filter = &Filter{route: r, caller: c, redact: hiddenKeys(entries), suggests: func(m *meter, value []byte) bool {
 		text, _ := rawjson.Text(value)
 		return string(value) != `""` && (!rooted || paths.IsAbs(text)) && accepts(m, value) == nil
 	}}
@@ -188,7 +188,7 @@ func (r *Route) completeResource(c *Caller, uri string, q completionRequest) Dec
 	}
 	d.Filter = &Filter{route: r, caller: c, suggests: func(m *meter, value []byte) bool {
 		suggestion, ok := rawjson.Text(value)
-		return ok && m.spend(len(uri)*elementCost) && permits(suggestion).Allowed
+		return ok && m.spend(r.lookupCost(resource)+len(uri)*elementCost) && permits(suggestion).Allowed
 	}}
 	return d
 }

@@ -158,6 +158,7 @@ func (r *confiner) pin(a *argument) error {
 	if err != nil {
 		return err
 	}
+	r.meter.spend(len(r.rules) * ruleCost)
 	for _, other := range r.rules {
 		if other != a && r.clashes(a, pinned, other) {
 			return errConflict
@@ -222,7 +223,7 @@ func (r *confiner) within(a *argument) error {
 		if rawjson.Unset(value) {
 			return value, nil
 		}
-		r.meter.spend(nameCost/4 + len(value)*textCost)
+		r.meter.spend(elementCost + len(value)*textCost)
 		path, _ := rawjson.Text(value)
 		cleaned, ok := confinePath(path, dirs)
 		if !ok {
@@ -239,16 +240,15 @@ func (r *confiner) check(a *argument) error {
 	if a.forbid || (a.pin != nil && !a.checked()) {
 		return nil
 	}
-	passes, err := a.checker(r.caller)
+	check, err := a.checker(&r.meter, r.caller)
 	if err != nil {
 		return err
 	}
 	return r.visit(a, func(value []byte) ([]byte, error) {
-		r.meter.spend(len(value) * textCost)
 		switch unset := rawjson.Unset(value); {
 		case unset && a.required() && r.how == whole:
 			return nil, r.unexpected(a, ReasonArgumentMissing, "is required, and must be ")
-		case !unset && !passes(value):
+		case !unset && !check.passes(&r.meter, value):
 			return nil, r.unexpected(a, ReasonArgumentInvalid, "must be ")
 		}
 		return value, nil
@@ -271,7 +271,7 @@ func (r *confiner) unexpected(a *argument, reason Reason, verb string) error {
 
 // others looks for an argument that no rule names, and words the refusal.
 func (r *confiner) others(named namedTree, value []byte, at path) (message string) {
-	if !r.meter.spend(elementCost + len(value)*byteCost) {
+	if !r.meter.spend(elementCost + len(value)*byteCost + len(r.rules)*ruleCost) {
 		return interrupted
 	}
 	if named == nil || r.pinned(at) {

@@ -15,6 +15,7 @@ type confinement struct {
 	arguments    []*argument
 	forbidOthers bool
 	redact       []string
+	hidden       *keySet // the keys of redact
 	rate         Rate
 	// rateKey tells the entry from others by what it says, since lines move.
 	rateKey string
@@ -26,15 +27,23 @@ func (c *compiler) confinement(r *Route, config ConfineConfig) *confinement {
 		forbidOthers: config.ForbidOthers, redact: config.Redact,
 	}
 	e.names[tool], e.names[prompt] = newLooseNames(config.Tools), newLooseNames(config.Prompts)
-	if e.rate = config.RateLimit; e.rate.Count > 0 {
+	e.rate = config.RateLimit
+	if e.rate.Count > 0 {
 		e.rateKey, r.ratedEntries = fmt.Sprintf("%q %q %q %v", config.Tools, config.ExceptTools, config.Prompts, e.rate), true
+	}
+	r.trialEntries = r.trialEntries || e.auditOnly
+	if len(e.redact) > 0 {
+		e.hidden = newKeySet(e.redact)
+		if !e.auditOnly {
+			r.redacting = append(r.redacting, e)
+		}
 	}
 	c.checkNames(config.Source, config.Tools, config.ExceptTools, config.Prompts)
 	if len(config.Tools)+len(config.Prompts) == 0 {
 		c.errorf(config.Source, `this can never match: name tools or prompts ("*" is all)`)
 	}
-	for _, name := range config.ExceptTools {
-		if !overlaps(name, config.Tools) {
+	if len(config.ExceptTools) > 0 {
+		for _, name := range newOverlapIndex(config.Tools).missing(config.ExceptTools) {
 			c.errorf(config.Source, "except_tools names %s, which tools does not cover", name)
 		}
 	}
@@ -63,16 +72,12 @@ func (e *confinement) mentions(t target) bool {
 // confinements returns the entries that apply, with or without those on trial.
 func (r *Route) confinements(c *Caller, t target, trial bool) []*confinement {
 	var entries []*confinement
-	for _, e := range r.confine {
-		if (trial || !e.auditOnly) && e.mentions(t) && e.covers(c) != no {
+	for i := range r.index.confine[t.kind].find(t.loose) {
+		if e := r.confine[i]; (trial || !e.auditOnly) && e.mentions(t) && e.covers(c) != no {
 			entries = append(entries, e)
 		}
 	}
 	return entries
-}
-
-func (r *Route) hasTrialConfinement() bool {
-	return slices.ContainsFunc(r.confine, func(e *confinement) bool { return e.auditOnly })
 }
 
 func confinesArguments(entries []*confinement) bool {

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,34 +17,14 @@ import (
 // overlaps reports whether some name might match both pattern and one of others.
 func overlaps(pattern string, others []string) bool {
 	a := newGlob(mcp.Loosen(pattern))
-	return slices.ContainsFunc(others, func(other string) bool {
-		b := newGlob(mcp.Loosen(other))
-		if len(a) == 1 || len(b) == 1 {
-			return (len(a) == 1 && b.match(a[0])) || (len(b) == 1 && a.match(b[0]))
-		}
-		endA, endB := a[len(a)-1], b[len(b)-1]
-		return (strings.HasPrefix(a[0], b[0]) || strings.HasPrefix(b[0], a[0])) && (strings.HasSuffix(endA, endB) || strings.HasSuffix(endB, endA))
-	})
+	return slices.ContainsFunc(others, func(other string) bool { return a.overlaps(newGlob(mcp.Loosen(other))) })
 }
 
 // checkReachable catches a misspelt name, which would leave the real tool unconfined.
-func (c *compiler) checkReachable(config ConfineConfig, allow []RuleConfig) {
-	var tools, prompts, unreachable []string
-	for _, rule := range allow {
-		tools, prompts = append(tools, rule.Tools...), append(prompts, rule.Prompts...)
-	}
-	for _, name := range config.Tools {
-		if !overlaps(name, tools) {
-			unreachable = append(unreachable, name)
-		}
-	}
-	for _, name := range config.Prompts {
-		if !overlaps(name, prompts) {
-			unreachable = append(unreachable, name)
-		}
-	}
+func (c *compiler) checkReachable(config ConfineConfig, allowedTools, allowedPrompts *overlapIndex) {
+	unreachable := slices.Concat(allowedTools.missing(config.Tools), allowedPrompts.missing(config.Prompts))
 	switch list := strings.Join(unreachable, ", "); {
-	case unreachable == nil || len(allow) == 0:
+	case len(unreachable) == 0:
 	case len(unreachable) == len(config.Tools)+len(config.Prompts):
 		c.errorf(config.Source, "this can never match: no allow entry of the route allows %s; check the spelling", list)
 	default:
@@ -58,44 +39,135 @@ func sameWho(a, b Who) bool {
 	})
 }
 
-// applyTogether reports whether some call is certain to be under both entries.
-func applyTogether(a, b *confinement, configA, configB *ConfineConfig) bool {
-	if a.auditOnly || b.auditOnly {
-		return false
+// forAll reports whether e is for every caller.
+func (e *entry) forAll() bool { return e.who == nil && e.unless == nil }
+
+// audience returns a key that two entries share if their who and unless are the
+// same. It is empty for an entry that is for every caller.
+func audience(e *confinement, config *ConfineConfig) string {
+	if e.forAll() {
+		return ""
 	}
-	forAll := func(e *confinement) bool { return e.who == nil && e.unless == nil }
-	if !forAll(a) && !forAll(b) && (!sameWho(configA.Who, configB.Who) || !sameWho(configA.Unless, configB.Unless)) {
-		return false
+	key := fmt.Sprint(len(config.Who))
+	for _, s := range slices.Concat(config.Who, config.Unless) {
+		s.Source = Source{}
+		key += fmt.Sprintf("%#v", s)
 	}
-	inBoth := func(k kind) func(string) bool {
-		return func(name string) bool { return a.mentions(newTarget(k, name)) && b.mentions(newTarget(k, name)) }
+	return key
+}
+
+// A rivalry holds the confine entries whose rules start at the same key. Only
+// such rules can contradict each other.
+type rivalry struct {
+	entries []int               // positions in the route, rising
+	rules   map[int][]*argument // by entry, those that were checked so far
+	// together holds, for an entry, the earlier entries that some call is
+	// certain to be under as well, rising.
+	together map[int][]int
+}
+
+// findTogether fills in together. Two enforced entries apply together if one is
+// for every caller or both are for the same callers, and both mention a name that
+// one of them spells.
+func (v *rivalry) findTogether(entries []*confinement, configs []ConfineConfig, audiences []string) {
+	v.together = map[int][]int{}
+	for _, k := range []kind{tool, prompt} {
+		all, byAudience := &globIndex{}, map[string]*globIndex{"": {}}
+		for _, i := range v.entries {
+			if entries[i].auditOnly {
+				continue
+			}
+			if byAudience[audiences[i]] == nil {
+				byAudience[audiences[i]] = &globIndex{}
+			}
+			entries[i].names[k].addTo(all, i)
+			entries[i].names[k].addTo(byAudience[audiences[i]], i)
+		}
+		for _, i := range v.entries {
+			if entries[i].auditOnly {
+				continue
+			}
+			indexes := []*globIndex{byAudience[audiences[i]], byAudience[""]}
+			if entries[i].forAll() {
+				indexes = []*globIndex{all}
+			}
+			for _, name := range configs[i].names(k) {
+				v.pair(entries, i, newTarget(k, name), indexes)
+			}
+		}
 	}
-	return slices.ContainsFunc(slices.Concat(configA.Tools, configB.Tools), inBoth(tool)) ||
-		slices.ContainsFunc(slices.Concat(configA.Prompts, configB.Prompts), inBoth(prompt))
+	for i, earlier := range v.together {
+		slices.Sort(earlier)
+		v.together[i] = slices.Compact(earlier)
+	}
+}
+
+// pair records entry i as together with each other entry of indexes, if both mention t.
+func (v *rivalry) pair(entries []*confinement, i int, t target, indexes []*globIndex) {
+	if !entries[i].mentions(t) {
+		return
+	}
+	for _, index := range indexes {
+		for j := range index.find(t.loose) {
+			if j != i && entries[j].mentions(t) {
+				v.together[max(i, j)] = appendNew(v.together[max(i, j)], min(i, j))
+			}
+		}
+	}
+}
+
+func (config *ConfineConfig) names(k kind) []string {
+	if k == tool {
+		return config.Tools
+	}
+	return config.Prompts
+}
+
+// rivalries groups entries by the first keys of their rules.
+func rivalries(entries []*confinement, configs []ConfineConfig) map[string]*rivalry {
+	byKey := map[string]*rivalry{}
+	audiences := make([]string, len(entries))
+	for i, e := range entries {
+		audiences[i] = audience(e, &configs[i])
+		for _, a := range e.arguments {
+			v := byKey[a.path[0]]
+			if v == nil {
+				v = &rivalry{rules: map[int][]*argument{}}
+				byKey[a.path[0]] = v
+			}
+			v.entries = appendNew(v.entries, i)
+		}
+	}
+	for _, v := range byKey {
+		if len(v.entries) > 1 {
+			v.findTogether(entries, configs, audiences)
+		}
+	}
+	return byKey
 }
 
 func (c *compiler) checkContradictions(entries []*confinement, configs []ConfineConfig) {
-	// Only rules that start at the same key can contradict each other.
-	type located struct {
-		*argument
-		entry int
-	}
-	earlier := map[string][]located{}
+	byKey := rivalries(entries, configs)
 	for i, e := range entries {
 		for _, a := range e.arguments {
 			if why := contradiction(a, a); why != "" {
 				c.errorf(a.rule.Source, "%s: no value can pass: %s", a.name, why)
 				continue
 			}
-			for _, b := range earlier[a.path[0]] {
-				if b.entry != i && !applyTogether(e, entries[b.entry], &configs[i], &configs[b.entry]) {
-					continue
-				}
-				if why := cmp.Or(contradiction(a, b.argument), contradiction(b.argument, a)); why != "" {
-					c.errorf(a.rule.Source, "%s contradicts %s at %s: %s", a.name, b.name, b.rule.Source, why)
-				}
+			v := byKey[a.path[0]]
+			for _, j := range v.together[i] {
+				c.checkAgainst(a, v.rules[j])
 			}
-			earlier[a.path[0]] = append(earlier[a.path[0]], located{a, i})
+			c.checkAgainst(a, v.rules[i])
+			v.rules[i] = append(v.rules[i], a)
+		}
+	}
+}
+
+func (c *compiler) checkAgainst(a *argument, earlier []*argument) {
+	for _, b := range earlier {
+		if why := cmp.Or(contradiction(a, b), contradiction(b, a)); why != "" {
+			c.errorf(a.rule.Source, "%s contradicts %s at %s: %s", a.name, b.name, b.rule.Source, why)
 		}
 	}
 }
@@ -153,6 +225,6 @@ func (a *argument) refusesConstant(value []byte) bool {
 	if a.match != nil && a.match.constant == nil {
 		constant.match = nil
 	}
-	passes, _ := constant.checker(nil)
-	return !passes(value) || (a.within != nil && rawjson.KindOf(value) != rawjson.String)
+	check, _ := constant.checker(&meter{}, nil)
+	return !check.passes(&meter{}, value) || (a.within != nil && rawjson.KindOf(value) != rawjson.String)
 }

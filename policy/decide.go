@@ -128,7 +128,7 @@ func (r *Route) decideCall(m *meter, c *Caller, k kind, params []byte) Decision 
 	if edited := r.confineArguments(m, &d, c, t, entries, arguments, whole); !rawjson.Same(edited, arguments) {
 		d.Params = rawjson.Update(params, "arguments", arguments, edited)
 	}
-	if keys := redactions(entries); keys != nil {
+	if keys := hiddenKeys(entries); keys != nil {
 		d.Filter = &Filter{route: r, caller: c, redact: keys}
 	}
 	return d
@@ -143,7 +143,7 @@ func (r *Route) confineArguments(m *meter, d *Decision, c *Caller, t target, ent
 		return arguments
 	}
 	d.Confined = confinesArguments(entries)
-	if d.WouldRefuse == nil && r.hasTrialConfinement() {
+	if d.WouldRefuse == nil && r.trialEntries {
 		trial := meter{checkpoint: m.checkpoint, work: m.work}
 		if _, refusal := confine(&trial, c, r.confinements(c, t, true), arguments, how); trial.err == nil {
 			d.WouldRefuse = refusal
@@ -190,7 +190,7 @@ func (r *Route) decideSubscriptions(m *meter, c *Caller, params []byte) Decision
 		if problem != "" {
 			return malformed(problem)
 		}
-		if !m.spend(nameCost + len(uri)*textCost) {
+		if !m.spend(r.lookupCost(resource) + len(uri)*textCost) {
 			return Decision{}
 		}
 		each := r.permitURI(c, uri)

@@ -1,9 +1,11 @@
 package policy
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
@@ -17,7 +19,7 @@ type Filter struct {
 	// lists has results recognised by their shape, not by what was asked, so
 	// that a replayed list is filtered too.
 	lists      bool
-	redact     []string
+	redact     []*keySet
 	suggests   func(m *meter, value []byte) bool
 	checkpoint Checkpoint
 }
@@ -36,18 +38,23 @@ func (f *Filter) WithCheckpoint(checkpoint Checkpoint) *Filter {
 // stream. All of the caller's redactions on the route apply.
 func (r *Route) StreamFilter(c *Caller) *Filter {
 	f := &Filter{route: r, caller: c, lists: true, suggests: func(*meter, []byte) bool { return false }}
-	for _, e := range r.confine {
-		if e.redact != nil && !e.auditOnly && e.covers(c) != no {
-			f.redact = append(f.redact, e.redact...)
+	entries := make([]*confinement, 0, 8)
+	for _, e := range r.redacting {
+		if e.covers(c) != no {
+			entries = append(entries, e)
 		}
 	}
+	f.redact = hiddenKeys(entries)
 	return f
 }
 
 // Redacts reports whether f hides keys, so that text which it cannot read must be withheld.
 func (f *Filter) Redacts() bool { return f.redact != nil }
 
-var resultKeys = []string{"tools", "prompts", "resources", "resourceTemplates", "contents", "completion", "cacheScope"}
+var (
+	listKeys   = []string{"tools", "prompts", "resources", "resourceTemplates", "contents"}
+	resultKeys = slices.Concat(listKeys, []string{"completion", "cacheScope"})
+)
 
 // Result filters the result of a response. With an error, nothing may be passed on.
 func (f *Filter) Result(result json.RawMessage) (json.RawMessage, error) {
@@ -55,22 +62,19 @@ func (f *Filter) Result(result json.RawMessage) (json.RawMessage, error) {
 		return nil, errors.New("the result is not an object")
 	}
 	var fields [7][]byte
-	if err := rawjson.Fields(result, resultKeys, fields[:]); err != nil {
+	if err := f.readFields(result, fields[:]); err != nil {
 		return nil, err
 	}
 	m := meter{checkpoint: f.checkpoint}
 	listed := false
-	for i, key := range resultKeys[:5] {
+	for i, key := range listKeys {
 		if !f.lists || rawjson.Unset(fields[i]) {
 			continue
 		}
 		if rawjson.KindOf(fields[i]) != rawjson.Array {
 			return nil, fmt.Errorf("%s is not a list", key)
 		}
-		kept, err := rawjson.TryMapElements(fields[i], func(item []byte) ([]byte, error) {
-			kept := f.item(&m, key, item)
-			return kept, m.err
-		})
+		kept, err := f.list(&m, key, fields[i])
 		if err != nil {
 			return nil, err
 		}
@@ -87,23 +91,58 @@ func (f *Filter) Result(result json.RawMessage) (json.RawMessage, error) {
 		result = rawjson.Set(result, "completion", kept)
 	}
 	// What one caller may see must not be cached for another.
-	if fields[6] != nil {
-		result = rawjson.Set(result, "cacheScope", []byte(`"private"`))
+	if scope, private := fields[6], []byte(`"private"`); scope != nil && !rawjson.Same(scope, private) {
+		result = rawjson.Update(result, "cacheScope", scope, private)
 	}
-	if f.redact != nil {
-		result = redactor{keys: f.redact, meter: &m}.result(result, listed)
+	if f.redact == nil {
+		return result, nil
 	}
-	if m.err != nil {
-		return nil, m.err
+	r, redaction := f.newRedactor(result)
+	r.result(listed)
+	result = r.editor.Result()
+	if redaction.err != nil {
+		return nil, redaction.err
 	}
 	return result, nil
 }
 
+// readFields reads the resultKeys of result.
+func (f *Filter) readFields(result []byte, fields [][]byte) error {
+	if len(result)*byteCost < checkpointInterval {
+		return rawjson.Fields(result, resultKeys, fields)
+	}
+	m := &meter{checkpoint: f.checkpoint}
+	editor := rawjson.NewEditor(result, m.pace)
+	err := editor.Fields(resultKeys, fields)
+	return cmp.Or(m.err, err)
+}
+
+// list filters the list under key.
+func (f *Filter) list(m *meter, key string, list []byte) ([]byte, error) {
+	const longList = 16
+	k := resource
+	switch key {
+	case "tools":
+		k = tool
+	case "prompts":
+		k = prompt
+	}
+	narrow, count := *f, 0
+	return rawjson.TryMapElements(list, func(item []byte) ([]byte, error) {
+		count++
+		if count == longList {
+			narrow.route = f.route.narrowed(f.caller, k)
+		}
+		if !m.spend(narrow.route.lookupCost(k) + len(item)*byteCost) {
+			return nil, m.err
+		}
+		kept := narrow.item(m, key, item)
+		return kept, m.err
+	})
+}
+
 // item filters one item of the list under key. It returns nil to drop the item.
 func (f *Filter) item(m *meter, key string, item []byte) []byte {
-	if !m.spend(nameCost + len(item)*byteCost) {
-		return nil
-	}
 	switch key {
 	case "tools":
 		return f.named(m, tool, item, confineTool)
@@ -122,8 +161,9 @@ func (f *Filter) Error(object json.RawMessage) json.RawMessage {
 	if f.redact == nil {
 		return object
 	}
-	m := meter{checkpoint: f.checkpoint}
-	object = redactor{keys: f.redact, meter: &m}.failure(object)
+	r, m := f.newRedactor(object)
+	r.failure()
+	object = r.editor.Result()
 	if m.err != nil {
 		return json.RawMessage(`{"code":-32603,"message":"` + interrupted + `"}`)
 	}
@@ -138,8 +178,9 @@ func (f *Filter) Notification(method string, params json.RawMessage) (filtered j
 	if f.redact == nil {
 		return params, true
 	}
-	m := meter{checkpoint: f.checkpoint}
-	params = redactor{keys: f.redact, meter: &m}.notification(method, params)
+	r, m := f.newRedactor(params)
+	r.notification(method)
+	params = r.editor.Result()
 	if m.err != nil {
 		return nil, false
 	}

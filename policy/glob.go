@@ -33,19 +33,37 @@ func (g glob) matchNarrow(text string, narrow int) bool {
 	return ok
 }
 
+// overlaps reports whether some name might match both g and other.
+func (g glob) overlaps(other glob) bool {
+	switch {
+	case len(g) == 1:
+		return other.match(g[0])
+	case len(other) == 1:
+		return g.match(other[0])
+	}
+	tail, otherTail := g[len(g)-1], other[len(other)-1]
+	return (strings.HasPrefix(g[0], other[0]) || strings.HasPrefix(other[0], g[0])) &&
+		(strings.HasSuffix(tail, otherTail) || strings.HasSuffix(otherTail, tail))
+}
+
+// fewPatterns is how many patterns of one entry are quicker to go through than to index.
+const fewPatterns = 4
+
 // names matches the names of tools, prompts or methods.
 type names struct {
-	exact map[string]bool
 	globs []glob
+	index *globIndex // of globs, if there are more than a few
 }
 
 func newNames(patterns []string) names {
-	n := names{exact: map[string]bool{}}
+	var n names
 	for _, pattern := range patterns {
-		if strings.Contains(pattern, "*") {
-			n.globs = append(n.globs, newGlob(pattern))
-		} else {
-			n.exact[pattern] = true
+		n.globs = append(n.globs, newGlob(pattern))
+	}
+	if len(n.globs) > fewPatterns {
+		n.index = &globIndex{}
+		for i, g := range n.globs {
+			n.index.add(g, i)
 		}
 	}
 	return n
@@ -61,5 +79,20 @@ func newLooseNames(patterns []string) names {
 }
 
 func (n *names) has(name string) bool {
-	return n.exact[name] || slices.ContainsFunc(n.globs, func(g glob) bool { return g.match(name) })
+	if n.index == nil {
+		return slices.ContainsFunc(n.globs, func(g glob) bool { return g.match(name) })
+	}
+	for i := range n.index.find(name) {
+		if n.globs[i].match(name) {
+			return true
+		}
+	}
+	return false
+}
+
+// addTo files all of the patterns in x under one number.
+func (n *names) addTo(x *globIndex, number int) {
+	for _, g := range n.globs {
+		x.add(g, number)
+	}
 }

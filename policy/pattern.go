@@ -1,25 +1,38 @@
 package policy
 
 import (
+	"math"
 	"regexp"
 	"regexp/syntax"
 	"slices"
 	"strings"
-	"sync"
+
+	"github.com/maypok86/otter/v2"
 
 	"mcp-gateway/internal/template"
 )
 
-// maxCachedPatterns bounds the renderings of one pattern that are kept compiled.
-const maxCachedPatterns = 16384
+// maxCachedPatternBytes bounds the memory of all compiled patterns that hold a
+// caller's values, together.
+const maxCachedPatternBytes = 16 << 20
+
+// compiledPatterns holds compiled patterns by their rendered source. All policies
+// share it, so that the bound also holds across reloads.
+var compiledPatterns = otter.Must(&otter.Options[string, compiledPattern]{
+	MaximumWeight: maxCachedPatternBytes,
+	Weigher:       func(_ string, p compiledPattern) uint32 { return p.size },
+	Executor:      func(evict func()) { evict() }, // the package starts no goroutines
+})
+
+type compiledPattern struct {
+	regexp *regexp.Regexp
+	size   uint32 // estimated, in bytes
+}
 
 // A pattern is a regexp for a whole string, with a caller's values as literals.
 type pattern struct {
 	template *template.Template
 	constant *regexp.Regexp
-
-	mu       sync.RWMutex
-	compiled map[string]*regexp.Regexp // by rendered source
 }
 
 var patternMode = template.Mode{Segment: true, Escape: func(value string) string { return "(?:" + regexp.QuoteMeta(value) + ")" }}
@@ -33,7 +46,8 @@ func newPattern(source string) (*pattern, error) {
 	}
 	shape := ""
 	for _, part := range t.Parts {
-		if shape += part.Literal; part.Name != "" {
+		shape += part.Literal
+		if part.Name != "" {
 			shape += "(?:" + string(valueMark) + ")"
 		}
 	}
@@ -83,7 +97,8 @@ func valueBesideWildcard(program *syntax.Prog) bool {
 	seen := map[state]bool{}
 	for todo := []state{{pc: uint32(program.Start)}}; len(todo) > 0; { //nolint:gosec // an index into a small program
 		s := todo[len(todo)-1]
-		if todo = todo[:len(todo)-1]; seen[s] {
+		todo = todo[:len(todo)-1]
+		if seen[s] {
 			continue
 		}
 		seen[s] = true
@@ -131,20 +146,68 @@ func (p *pattern) regexp(c *Caller) (*regexp.Regexp, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.mu.RLock()
-	re := p.compiled[source]
-	p.mu.RUnlock()
-	if re != nil {
-		return re, nil
+	if cached, ok := compiledPatterns.GetIfPresent(source); ok {
+		return cached.regexp, nil
 	}
-	if re, err = regexp.Compile(source); err != nil {
+	re, err := regexp.Compile(source)
+	if err != nil {
 		return nil, &template.Error{Name: p.template.Placeholders()[0], Problem: "cannot stand in this pattern"}
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.compiled == nil || len(p.compiled) >= maxCachedPatterns {
-		p.compiled = map[string]*regexp.Regexp{}
+	if size := compiledSize(source); size <= maxCachedPatternBytes {
+		compiledPatterns.Set(source, compiledPattern{re, uint32(size)}) //nolint:gosec // bounded just above
 	}
-	p.compiled[source] = re
 	return re, nil
+}
+
+// compiledSize estimates the bytes that the regexp of source holds. The source's
+// length says little: \pL{100} has 100 instructions with 1,300 runes each.
+func compiledSize(source string) int {
+	const (
+		fixedSize       = 1024
+		instructionSize = 200 // in the program and in its one-pass copy
+		runeSize        = 12  // the one-pass copy has the runes of each instruction, and a jump for each range
+	)
+	parsed, err := syntax.Parse(source, syntax.Perl)
+	if err != nil {
+		return math.MaxInt
+	}
+	program, err := syntax.Compile(parsed.Simplify())
+	if err != nil {
+		return math.MaxInt
+	}
+	size := fixedSize + 2*len(source)
+	for i := range program.Inst {
+		inst := &program.Inst[i]
+		size += instructionSize + runeSize*len(inst.Rune)
+		if inst.Op == syntax.InstAlt || inst.Op == syntax.InstCapture {
+			// These get a copy of the runes that can follow them.
+			size += runeSize * len(program.Inst[inst.Out].Rune)
+		}
+	}
+	return size
+}
+
+// matches reports whether re matches text. A long text is read through m, and
+// does not match if m stops the work.
+func matches(m *meter, re *regexp.Regexp, text string) bool {
+	if cost := len(text) * matchCost; cost < checkpointInterval {
+		return m.spend(cost) && re.MatchString(text)
+	}
+	reader := &meteredReader{meter: *m}
+	reader.text.Reset(text)
+	matched := re.MatchReader(reader)
+	*m = reader.meter
+	return matched && m.err == nil
+}
+
+type meteredReader struct {
+	meter meter
+	text  strings.Reader
+}
+
+func (r *meteredReader) ReadRune() (char rune, size int, err error) {
+	if !r.meter.spend(matchCost) {
+		return 0, 0, r.meter.err
+	}
+	return r.text.ReadRune()
 }

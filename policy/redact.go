@@ -3,8 +3,7 @@ package policy
 import (
 	"bytes"
 	"slices"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"unicode/utf8"
 
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
@@ -20,179 +19,241 @@ var (
 // again, and doubles the backslashes of those below when it is written back.
 const maxEmbedding = 8
 
-// A redactor hides the values of its keys.
-type redactor struct {
-	keys      []string
-	meter     *meter
-	embedding int // how many strings deep it is
+// A keySet holds keys as [rawjson.SameKey] compares them.
+type keySet struct {
+	folded  set
+	longest int // the length of the longest folded key
 }
 
-func (r redactor) hides(key []byte) bool {
-	return slices.ContainsFunc(r.keys, func(hidden string) bool { return rawjson.SameKey(key, hidden) })
+func newKeySet(keys []string) *keySet {
+	s := &keySet{folded: make(set, len(keys))}
+	for _, key := range keys {
+		var folded []byte
+		for _, r := range key {
+			folded = utf8.AppendRune(folded, rawjson.FoldRune(r))
+		}
+		s.folded[string(folded)] = struct{}{}
+		s.longest = max(s.longest, len(folded))
+	}
+	return s
+}
+
+func (s *keySet) has(key []byte) bool {
+	folded := make([]byte, 0, 64)
+	for len(folded) <= s.longest {
+		// Some parsers end a key at a NUL.
+		if len(key) == 0 || key[0] == 0 {
+			if _, found := s.folded[string(folded)]; found || len(key) == 0 {
+				return found
+			}
+		}
+		r, size := utf8.DecodeRune(key)
+		folded, key = utf8.AppendRune(folded, rawjson.FoldRune(r)), key[size:]
+	}
+	return false
+}
+
+// hiddenKeys returns the keys that entries redact, in a few sets, or nil if there are none.
+func hiddenKeys(entries []*confinement) []*keySet {
+	const few = 8 // quicker to go through than to merge
+	var sets []*keySet
+	for _, e := range entries {
+		if len(e.redact) == 0 {
+			continue
+		}
+		if len(sets) == few {
+			return []*keySet{newKeySet(redactions(entries))}
+		}
+		sets = append(sets, e.hidden)
+	}
+	return sets
+}
+
+// A redactor hides the values of its keys in one JSON text. Each of its methods
+// that takes no text reads the next value from the editor, and redacts it.
+type redactor struct {
+	editor    rawjson.Editor
+	keys      []*keySet
+	pace      rawjson.Pace
+	embedding int // how many strings deep the text is
+}
+
+// newRedactor returns a redactor for data, and the meter that may stop it.
+func (f *Filter) newRedactor(data []byte) (redactor, *meter) {
+	m := &meter{checkpoint: f.checkpoint}
+	pace := m.pace
+	return redactor{editor: rawjson.NewEditor(data, pace), keys: f.redact, pace: pace}, m
+}
+
+func (r *redactor) hides(key []byte) bool {
+	return slices.ContainsFunc(r.keys, func(s *keySet) bool { return s.has(key) })
 }
 
 // result redacts a tool's or prompt's result, or a task that holds one. The
 // lists of a listed result are left alone: "arguments" there is no payload.
-func (r redactor) result(result []byte, listed bool) []byte {
-	if rawjson.KindOf(result) != rawjson.Object {
-		return r.value(result)
+func (r *redactor) result(listed bool) {
+	if r.editor.Kind() != rawjson.Object {
+		r.value()
+		return
 	}
-	return rawjson.MapMembers(result, func(key, value []byte) []byte {
-		switch name := string(key); name {
-		case "content":
-			return r.content(value)
-		case "messages":
-			if rawjson.KindOf(value) == rawjson.Array {
-				return rawjson.MapElements(value, func(message []byte) []byte { return r.result(message, false) })
-			}
-		case "result":
-			if rawjson.KindOf(value) == rawjson.Object {
-				return r.result(value, false)
-			}
-		case "error":
-			return r.failure(value)
-		case "structuredContent":
-			if rawjson.KindOf(value) == rawjson.String {
-				return r.text(value)
-			}
-		case "inputRequests", "requestState", "resultType", "isError", "role", "taskId", "status", "cacheScope", "nextCursor":
-			return value
-		case "tools", "prompts", "resources", "resourceTemplates", "contents":
-			if listed {
-				return value
-			}
+	for key := range r.editor.Members() {
+		switch name, kind := string(key), r.editor.Kind(); {
+		case name == "content":
+			r.content()
+		case name == "messages" && kind == rawjson.Array:
+			r.editor.Elements(func() { r.result(false) })
+		case name == "result" && kind == rawjson.Object:
+			r.result(false)
+		case name == "error":
+			r.failure()
+		case name == "structuredContent" && kind == rawjson.String:
+			r.text()
+		case slices.Contains(protocolKeys, name), listed && slices.Contains(listKeys, name):
+			r.editor.Skip()
+		default:
+			r.member(key)
 		}
-		return r.member(key, value)
-	})
+	}
 }
 
-func (r redactor) member(key, value []byte) []byte {
+// protocolKeys are the members of a result that clients need as they are.
+var protocolKeys = []string{"inputRequests", "requestState", "resultType", "isError", "role", "taskId", "status", "cacheScope", "nextCursor"}
+
+// member redacts the value of key.
+func (r *redactor) member(key []byte) {
 	if r.hides(key) {
-		return redacted
+		r.editor.Replace(r.editor.Skip(), redacted)
+	} else {
+		r.value()
 	}
-	return r.value(value)
 }
 
-func (r redactor) content(content []byte) []byte {
-	if rawjson.KindOf(content) == rawjson.Array {
-		return rawjson.MapElements(content, r.block)
+func (r *redactor) content() {
+	switch r.editor.Kind() {
+	case rawjson.Array:
+		r.editor.Elements(r.block)
+	case rawjson.Absent, rawjson.Null:
+		r.editor.Skip()
+	default:
+		r.block()
 	}
-	if rawjson.Unset(content) {
-		return content
-	}
-	return r.block(content)
 }
 
-func (r redactor) block(block []byte) []byte {
-	var fields [2][]byte
-	if rawjson.Fields(block, []string{"type", "text"}, fields[:]) != nil || !rawjson.Equal(fields[0], []byte(`"text"`)) {
-		return withheldBlock
+// block redacts a text block, and withholds any other. The type may come last,
+// so the members are redacted first and dropped if the block turns out not to be text.
+func (r *redactor) block() {
+	if r.editor.Kind() != rawjson.Object {
+		r.editor.Replace(r.editor.Skip(), withheldBlock)
+		return
 	}
-	return rawjson.MapMembers(block, func(key, value []byte) []byte {
-		switch string(key) {
-		case "type":
-			return value
-		case "text":
-			return r.text(value)
+	start := r.editor.Mark()
+	var hasType, hasText, withhold bool
+	for key := range r.editor.Members() {
+		switch {
+		case withhold:
+			r.editor.Skip()
+		case string(key) == "type" && !hasType:
+			hasType = true
+			withhold = !rawjson.Equal(r.editor.Skip(), []byte(`"text"`))
+		case string(key) == "text" && !hasText:
+			hasText = true
+			r.text()
+		case rawjson.SameKey(key, "type"), rawjson.SameKey(key, "text"):
+			withhold = true
+			r.editor.Skip()
+		default:
+			r.member(key)
 		}
-		return r.member(key, value)
-	})
+	}
+	if withhold || !hasType {
+		r.editor.ReplaceFrom(start, withheldBlock)
+	}
 }
 
-// text redacts a string that holds a JSON object or list, and withholds any other.
-func (r redactor) text(quoted []byte) []byte {
-	if edited, ok := r.embedded(quoted); ok {
-		return edited
+// text redacts a string that holds a JSON object or list, and withholds any other value.
+func (r *redactor) text() {
+	quoted := r.editor.Skip()
+	if inner := r.container(quoted); r.checkable(inner) {
+		r.embedded(quoted, inner)
+	} else {
+		r.editor.Replace(quoted, withheldText)
 	}
-	return withheldText
 }
 
-func (r redactor) embedded(quoted []byte) (edited []byte, ok bool) {
-	text, _ := rawjson.Text(quoted)
-	inner := []byte(text)
-	if r.embedding++; r.embedding > maxEmbedding || rawjson.KindOf(inner) < rawjson.Array || rawjson.Check(inner) != nil {
-		return quoted, false
+// container returns the content of quoted if that starts as an object or a list does, else nil.
+func (r *redactor) container(quoted []byte) []byte {
+	// Prose is told by its first character, without a copy.
+	if len(quoted) < 2 || quoted[0] != '"' || bytes.IndexByte([]byte(`{[ \`), quoted[1]) < 0 {
+		return nil
 	}
-	if edited := r.value(inner); !rawjson.Same(edited, inner) {
-		return rawjson.Quote(string(edited)), true
+	if inner := rawjson.Unquote(quoted, r.pace); rawjson.KindOf(inner) >= rawjson.Array {
+		return inner
 	}
-	return quoted, true
+	return nil
+}
+
+// checkable reports whether the content of a string is JSON that can be redacted.
+func (r *redactor) checkable(inner []byte) bool {
+	return inner != nil && r.embedding < maxEmbedding && rawjson.Valid(inner, r.pace)
+}
+
+// embedded redacts inner, the content of the string that was just read.
+func (r *redactor) embedded(quoted, inner []byte) {
+	deeper := redactor{editor: rawjson.NewEditor(inner, r.pace), keys: r.keys, pace: r.pace, embedding: r.embedding + 1}
+	deeper.value()
+	if deeper.editor.Changed() {
+		r.editor.ReplaceWithText(quoted, deeper.editor.Result())
+	}
 }
 
 // failure keeps an error's code and message, which clients need.
-func (r redactor) failure(object []byte) []byte {
-	if rawjson.KindOf(object) != rawjson.Object {
-		return r.value(object)
+func (r *redactor) failure() {
+	if r.editor.Kind() != rawjson.Object {
+		r.value()
+		return
 	}
-	return rawjson.MapMembers(object, func(key, value []byte) []byte {
-		if name := string(key); name == "code" || name == "message" || name == "data" {
-			return r.value(value)
+	for key := range r.editor.Members() {
+		switch string(key) {
+		case "code", "message", "data":
+			r.value()
+		default:
+			r.member(key)
 		}
-		return r.member(key, value)
-	})
+	}
 }
 
-func (r redactor) notification(method string, params []byte) []byte {
-	if method != mcp.LogMessage || rawjson.KindOf(params) != rawjson.Object {
-		return r.result(params, false)
+func (r *redactor) notification(method string) {
+	if method != mcp.LogMessage || r.editor.Kind() != rawjson.Object {
+		r.result(false)
+		return
 	}
-	return rawjson.MapMembers(params, func(key, value []byte) []byte {
-		if string(key) == "data" && rawjson.KindOf(value) == rawjson.String {
-			return r.text(value)
+	for key := range r.editor.Members() {
+		if string(key) == "data" && r.editor.Kind() == rawjson.String {
+			r.text()
+		} else {
+			r.value()
 		}
-		return r.value(value)
-	})
+	}
 }
 
-// value redacts at any depth in one pass, also inside strings that hold JSON.
-func (r redactor) value(value []byte) []byte {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true))
-	var out []byte
-	copied := 0
-	replace := func(old, replacement []byte) {
-		end := int(decoder.InputOffset())
-		out = append(append(out, value[copied:end-len(old)]...), replacement...)
-		copied = end
-	}
-	for decoder.PeekKind() != jsontext.KindInvalid {
-		if !r.meter.spend(elementCost) {
-			return redacted
+// value redacts at any depth, also inside strings that hold JSON.
+func (r *redactor) value() {
+	r.editor.Walk(func(key []byte) {
+		if r.hides(key) {
+			r.editor.Replace(r.editor.Skip(), redacted)
 		}
-		if decoder.PeekKind() != jsontext.KindString {
-			if _, err := decoder.ReadToken(); err != nil {
-				return redacted
-			}
-			continue
-		}
-		container, read := decoder.StackIndex(decoder.StackDepth())
-		quoted, err := decoder.ReadValue()
-		if err != nil {
-			return redacted
-		}
-		if container == jsontext.KindBeginObject && read%2 == 0 {
-			if key, _ := rawjson.Text(quoted); r.hides([]byte(key)) {
-				hidden, _ := decoder.ReadValue()
-				replace(hidden, redacted)
-			}
-		} else if bytes.IndexByte(quoted, '\\') >= 0 { // JSON with a key cannot be quoted without escapes
-			if edited := r.nested(quoted); !rawjson.Same(edited, quoted) {
-				replace(quoted, edited)
-			}
-		}
-	}
-	if out == nil {
-		return value
-	}
-	return append(out, value[copied:]...)
+	}, r.nested)
 }
 
-// nested redacts a string inside JSON. Plain words stay; JSON that is too
-// deep or repeats a key cannot be checked, and goes.
-func (r redactor) nested(quoted []byte) []byte {
-	edited, ok := r.embedded(quoted)
-	if text, _ := rawjson.Text(quoted); !ok && rawjson.KindOf([]byte(text)) >= rawjson.Array &&
-		jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
-		return withheldText
+// nested redacts a string inside JSON, which was just read. Plain words stay.
+// JSON that is too deep or repeats a key cannot be checked, and is withheld.
+func (r *redactor) nested(quoted []byte) {
+	if bytes.IndexByte(quoted, '\\') < 0 {
+		return // JSON with a key cannot be quoted without escapes
 	}
-	return edited
+	if inner := r.container(quoted); r.checkable(inner) {
+		r.embedded(quoted, inner)
+	} else if inner != nil && rawjson.Parseable(inner, r.pace) {
+		r.editor.Replace(quoted, withheldText)
+	}
 }

@@ -9,15 +9,21 @@ import (
 
 // A Route is the compiled policy of one path.
 type Route struct {
-	config       RouteConfig
-	rule         Rule
-	upstream     string
-	dedicated    map[string]string
-	tenants      set
-	scopes       []string
-	allow, deny  []nameRule
-	confine      []*confinement
-	ratedEntries bool
+	config      RouteConfig
+	rule        Rule
+	upstream    string
+	dedicated   map[string]string
+	tenants     set
+	scopes      []string
+	allow, deny []nameRule
+	confine     []*confinement
+	index       *ruleIndex
+	// exceptions holds the patterns of the enforced deny entries, for Access.
+	exceptions [resource + 1]exceptions
+	// redacting holds the enforced confine entries that redact.
+	redacting    []*confinement
+	ratedEntries bool // some confine entry has a rate
+	trialEntries bool // some confine entry is not enforced
 }
 
 // A kind is what a rule names.
@@ -53,6 +59,8 @@ type nameRule struct {
 	entry
 	names     [resource]names
 	resources []uriPattern
+	// resourceIndex indexes resources, if there are more than a few.
+	resourceIndex *globIndex
 }
 
 // A target is a name in the two forms that rules match: exact for an allow,
@@ -66,10 +74,40 @@ func newTarget(k kind, name string) target {
 	return target{kind: k, name: name, exact: name, loose: mcp.Loosen(name)}
 }
 
+// forms returns, as forms[:n], the spellings of t that a rule with the given
+// effect tries. A restriction tries a URI as it is first, and then loosely: whole,
+// without its query, and without a final slash.
+func (t target) forms(does effect) (forms [4]string, n int) {
+	switch {
+	case does == grants:
+		return [4]string{t.exact}, 1
+	case t.kind != resource:
+		return [4]string{t.loose}, 1
+	}
+	bare := t.loose
+	if i := strings.IndexAny(bare, "?#"); i >= 0 {
+		bare = bare[:i]
+	}
+	return [4]string{t.exact, t.loose, bare, strings.TrimSuffix(bare, "/")}, 4
+}
+
+func (n *nameRule) mentionsResource(c *Caller, t target, does effect) bool {
+	if n.resourceIndex == nil {
+		return slices.ContainsFunc(n.resources, func(p uriPattern) bool { return p.match(c, t, does) })
+	}
+	forms, count := t.forms(does)
+	for i := range n.resourceIndex.find(forms[:count]...) {
+		if n.resources[i].match(c, t, does) {
+			return true
+		}
+	}
+	return false
+}
+
 func (n *nameRule) mentions(c *Caller, t target, does effect) bool {
 	switch {
 	case t.kind == resource:
-		return slices.ContainsFunc(n.resources, func(p uriPattern) bool { return p.match(c, t, does) })
+		return n.mentionsResource(c, t, does)
 	case does == restricts:
 		return n.names[t.kind].has(t.loose)
 	}
@@ -102,7 +140,7 @@ func (r *Route) permit(c *Caller, t target) Decision {
 		return d
 	}
 	doubt := no
-	for i := range r.allow {
+	for i := range r.index.allow[t.kind].find(t.exact) {
 		if rule := &r.allow[i]; rule.mentions(c, t, grants) {
 			covers := rule.covers(c)
 			if covers == yes {
@@ -120,7 +158,8 @@ func (r *Route) permit(c *Caller, t target) Decision {
 
 func (r *Route) denied(c *Caller, t target) Decision {
 	d := Decision{Allowed: true, Reason: ReasonAllowed, Name: t.name}
-	for i := range r.deny {
+	forms, n := t.forms(restricts)
+	for i := range r.index.deny[t.kind].find(forms[:n]...) {
 		rule := &r.deny[i]
 		if !rule.mentions(c, t, restricts) {
 			continue
@@ -134,6 +173,14 @@ func (r *Route) denied(c *Caller, t target) Decision {
 		}
 	}
 	return d
+}
+
+// lookupCost estimates the work of deciding one name of kind k.
+func (r *Route) lookupCost(k kind) int {
+	if k == resource {
+		return nameCost * (1 + r.index.widest(k)) // patterns may have to be rendered
+	}
+	return nameCost + ruleCost*r.index.widest(k)
 }
 
 // maxQuotedName bounds how much of a caller's text a refusal repeats.

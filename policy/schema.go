@@ -27,7 +27,8 @@ func confineTool(c *Caller, entries []*confinement, tool []byte) []byte {
 	rules := arguments(entries)
 	edit := schemaEditor{root: schema}
 	for _, a := range rules {
-		if edit.steps = 0; a.checked() {
+		edit.steps = 0
+		if a.checked() {
 			schema = edit.at(schema, a.path, a.required(), func(leaf []byte) []byte { return a.describe(c, leaf) })
 		}
 	}
@@ -36,7 +37,8 @@ func confineTool(c *Caller, entries []*confinement, tool []byte) []byte {
 		schema = edit.close(schema, named)
 	}
 	for _, a := range rules {
-		if edit.steps = 0; a.pin != nil || a.forbid {
+		edit.steps = 0
+		if a.pin != nil || a.forbid {
 			schema = edit.at(schema, a.path, false, func([]byte) []byte { return nil })
 		}
 	}
@@ -51,7 +53,8 @@ type schemaEditor struct {
 // branches applies edit to schema and to its alternatives. A local reference
 // is copied in first, because other arguments may share its target.
 func (e *schemaEditor) branches(schema []byte, edit func([]byte) []byte) []byte {
-	if e.steps++; e.steps > maxSchemaSteps || rawjson.KindOf(schema) != rawjson.Object {
+	e.steps++
+	if e.steps > maxSchemaSteps || rawjson.KindOf(schema) != rawjson.Object {
 		return schema
 	}
 	if ref, _ := rawjson.Text(rawjson.At(schema, "$ref")); strings.HasPrefix(ref, "#/") {
@@ -168,16 +171,16 @@ func (a *argument) describe(c *Caller, schema []byte) []byte {
 	inWords := a.within != nil
 	if a.oneOf != nil {
 		choices, _ := a.choices(c)
-		if listed := slices.Collect(rawjson.Elements(rawjson.At(schema, "enum"))); listed != nil {
-			choices = slices.DeleteFunc(choices, func(choice []byte) bool {
-				return !slices.ContainsFunc(listed, func(other []byte) bool { return rawjson.Equal(choice, other) })
-			})
+		if enum := slices.Collect(rawjson.Elements(rawjson.At(schema, "enum"))); enum != nil {
+			listed := rawjson.NewValueSet(enum)
+			choices = slices.DeleteFunc(choices, func(choice []byte) bool { return !listed.Has(choice) })
 		}
 		// Validators refuse an empty enum, and with it the whole list of tools.
-		if inWords = inWords || len(choices) == 0; len(choices) > 0 {
+		if len(choices) > 0 {
 			schema = rawjson.Set(schema, "enum", rawjson.List(choices))
 		} else {
 			schema = rawjson.Delete(schema, "enum")
+			inWords = true
 		}
 	}
 	if a.match != nil {
@@ -220,9 +223,13 @@ func confinePrompt(c *Caller, entries []*confinement, prompt []byte) []byte {
 		return prompt
 	}
 	rules := arguments(entries)
+	var closed []namedTree
+	for _, named := range closers(c, entries) {
+		closed = append(closed, named)
+	}
 	return rawjson.Set(prompt, "arguments", rawjson.MapElements(listed, func(item []byte) []byte {
 		name, _ := rawjson.Text(rawjson.At(item, "name"))
-		for _, named := range closers(c, entries) {
+		for _, named := range closed {
 			if _, ok := named[name]; !ok {
 				return nil
 			}

@@ -61,7 +61,11 @@ func loosenURI(uri string) string {
 }
 
 // A uriPattern is a glob whose pieces may hold a caller's values.
-type uriPattern struct{ template *template.Template }
+type uriPattern struct {
+	template *template.Template
+	// exact and loose are the pattern's globs, if it is the same for all callers.
+	exact, loose glob
+}
 
 func newURIPattern(source string) (uriPattern, error) {
 	t, err := template.Parse(source)
@@ -70,7 +74,8 @@ func newURIPattern(source string) (uriPattern, error) {
 	}
 	var shape strings.Builder
 	for _, part := range t.Parts {
-		if shape.WriteString(part.Literal); part.Name != "" {
+		shape.WriteString(part.Literal)
+		if part.Name != "" {
 			shape.WriteRune(valueMark)
 		}
 	}
@@ -82,7 +87,12 @@ func newURIPattern(source string) (uriPattern, error) {
 	if _, safe := newURITarget(shape.String()); !safe {
 		return uriPattern{}, errors.New("it can never match, since URIs with dot segments, backslashes or encoded separators are refused")
 	}
-	return uriPattern{t}, nil
+	p := uriPattern{template: t}
+	if t.Constant() {
+		p.exact, _, _ = p.render(nil)
+		p.loose = p.exact.appendLoosened(nil)
+	}
+	return p, nil
 }
 
 // valueMark stands for a caller's value while a pattern is checked.
@@ -90,16 +100,20 @@ const valueMark = '\uE000'
 
 var errValueBesideWildcard = errors.New(`beside a wildcard, a placeholder must fill a whole segment between slashes: "{tenant}-*" would give acme what is acme-eu's`)
 
-// match fails closed: without the caller's value, a pattern grants nothing and restricts all.
-func (p uriPattern) match(c *Caller, t target, does effect) bool {
-	g, narrow := glob{""}, 0
+// render returns the glob for c, and how many of its wildcards stand before a
+// value of c's. It reports false if c lacks a usable value.
+func (p uriPattern) render(c *Caller) (g glob, narrow int, ok bool) {
+	if p.exact != nil {
+		return p.exact, 0, true
+	}
+	g = glob{""}
 	for i := range p.template.Parts {
 		part := &p.template.Parts[i]
 		var pieces []string
 		if part.Name != "" {
 			value, err := part.Text(c, template.Path)
 			if err != nil || strings.Contains(value, "%") {
-				return does == restricts
+				return nil, 0, false
 			}
 			// A wildcard before the value must not swallow somebody else's segment.
 			pieces, narrow = []string{value}, len(g)-1
@@ -115,6 +129,36 @@ func (p uriPattern) match(c *Caller, t target, does effect) bool {
 	if scheme, rest, ok := strings.Cut(g[0], "://"); ok {
 		g[0] = lowerASCII(scheme) + "://" + rest
 	}
+	return g, narrow, true
+}
+
+// appendLoosened appends the pieces of g in the form that matches loosened URIs.
+func (g glob) appendLoosened(dst glob) glob {
+	for _, piece := range g {
+		dst = append(dst, loosenURI(piece))
+	}
+	return dst
+}
+
+// addTo files p in x under number, by each glob that match may try. A pattern
+// with a placeholder is filed as one that may match any URI.
+func (p uriPattern) addTo(x *globIndex, number int, does effect) {
+	if p.exact == nil {
+		x.add(matchAll, number)
+		return
+	}
+	x.add(p.exact, number)
+	if does == restricts {
+		x.add(p.loose, number)
+	}
+}
+
+// match fails closed: without the caller's value, a pattern grants nothing and restricts all.
+func (p uriPattern) match(c *Caller, t target, does effect) bool {
+	g, narrow, ok := p.render(c)
+	if !ok {
+		return does == restricts
+	}
 	if does == grants {
 		return g.matchNarrow(t.exact, narrow) && !g.hidesEmptySegment(t.exact)
 	}
@@ -122,14 +166,12 @@ func (p uriPattern) match(c *Caller, t target, does effect) bool {
 	if g.match(t.exact) {
 		return true
 	}
-	for i := range g {
-		g[i] = loosenURI(g[i])
+	loose := p.loose
+	if loose == nil {
+		loose = g.appendLoosened(g[:0]) // g was rendered for this match alone
 	}
-	bare := t.loose
-	if i := strings.IndexAny(bare, "?#"); i >= 0 {
-		bare = bare[:i]
-	}
-	return g.match(t.loose) || g.match(bare) || g.match(strings.TrimSuffix(bare, "/"))
+	forms, n := t.forms(restricts)
+	return slices.ContainsFunc(forms[1:n], loose.match)
 }
 
 // hidesEmptySegment reports whether uri has more empty segments than a pattern

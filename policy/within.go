@@ -3,7 +3,6 @@ package policy
 import (
 	"errors"
 	paths "path"
-	"slices"
 	"strings"
 
 	"mcp-gateway/internal/rawjson"
@@ -60,19 +59,37 @@ func confinePath(path string, dirs []string) (cleaned string, ok bool) {
 		}
 	}
 	if !paths.IsAbs(cleaned) && base != "" {
-		cleaned = paths.Join(base, cleaned)
+		cleaned = paths.Clean(base + "/" + cleaned)
 	}
 	// Clean has taken out the plain dots; what is left would turn into dots,
 	// or into another name, on a server that trims.
-	if cleaned != "." && (cleaned != template.Trim(cleaned) || slices.ContainsFunc(strings.Split(cleaned, "/"), template.IsDots)) {
+	if cleaned != "." && (cleaned != template.Trim(cleaned) || hasDots(cleaned)) {
 		return "", false
 	}
 	for _, dir := range dirs {
-		if dir != "." && cleaned != dir && !strings.HasPrefix(cleaned, strings.TrimSuffix(dir, "/")+"/") {
+		if dir != "." && !inFolder(cleaned, dir) {
 			return "", false
 		}
 	}
 	return cleaned, true
+}
+
+func hasDots(path string) bool {
+	if !strings.Contains(path, ".") {
+		return false
+	}
+	for segment := range strings.SplitSeq(path, "/") {
+		if template.IsDots(segment) {
+			return true
+		}
+	}
+	return false
+}
+
+// inFolder reports whether path is dir or lies below it.
+func inFolder(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
+	return path == dir || (ok && strings.HasPrefix(rest, "/"))
 }
 
 // plainlyRelative also rules out what servers expand: ~, a drive and a URL,

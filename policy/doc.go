@@ -22,4 +22,8 @@
 // A tool, prompt or resource is refused unless a rule allows it. Rates need a
 // clock, so the package does not enforce them: [Route.Charges] lists the rates
 // that a message counts against. [Route.Access] lists all that a caller may use.
+//
+// A large message can take long to judge or filter. [Route.DecideWith] and
+// [Filter.WithCheckpoint] take a [Checkpoint], with which a program can pause or
+// stop that work.
 package policy

@@ -143,12 +143,13 @@ type exception struct {
 	template *template.Template // set for a resource pattern with a placeholder; text is then "*"
 }
 
-func newExceptions(r *Route, k kind) exceptions {
+// newExceptions collects the patterns of kind k from the deny entries of r that keep accepts.
+func newExceptions(r *Route, k kind, keep func(*entry) bool) exceptions {
 	var patterns []exception
 	for i := range r.deny {
 		rule := &r.deny[i]
 		switch {
-		case rule.auditOnly:
+		case rule.auditOnly || !keep(&rule.entry):
 		case k != resource:
 			for _, text := range r.config.Deny[i].patterns(nil, k) {
 				patterns = append(patterns, exception{entry: &rule.entry, text: text})

@@ -190,13 +190,16 @@ func (a *argument) checker(m *meter, c *Caller) (checker, error) {
 
 func (check *checker) passes(m *meter, value []byte) bool {
 	a := check.argument
-	if a.oneOf != nil && (!m.spend(elementCost) || !check.choices.Has(value)) {
+	if a.oneOf != nil && (!m.spend(elementCost+len(value)*matchCost) || !check.choices.Has(value)) {
 		return false
 	}
 	if check.regexp != nil {
 		if text, ok := rawjson.Text(value); !ok || !matches(m, check.regexp, text) {
 			return false
 		}
+	}
+	if a.min != nil || a.max != nil {
+		m.spend(elementCost)
 	}
 	return a.inBounds(value)
 }

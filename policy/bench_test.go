@@ -75,7 +75,8 @@ func manyEntries(n int, format string) string {
 
 // entriesByGroup is a file in which each of n groups has its own entries for all tools.
 func entriesByGroup(n int) string {
-	return withRoute("allow: [" + repeat(n, "{who: {groups: g#}, tools: '*'}") + ", {tools: '*'}], confine: [" +
+	return withRoute("allow: [" + repeat(n, "{who: {groups: g#}, tools: '*'}") + ", {tools: [" + repeat(n, "t#_x") + "]}], deny: [" +
+		repeat(n, "{who: {groups: g#}, tools: '*_x'}") + "], confine: [" +
 		repeat(n, "{who: {groups: g#}, tools: '*', arguments: {org: {pin: o#}}}") + "]")
 }
 

@@ -21,7 +21,7 @@ const (
 	editCost    = 5    // one byte in one pass of a rawjson.Editor
 	ruleCost    = 20   // trying one rule
 	textCost    = 15   // cleaning one byte of a path, URI or schema
-	matchCost   = 30   // matching one byte against a regexp
+	matchCost   = 30   // matching one byte against a regexp, or comparing it by value
 	elementCost = 100  // visiting one value
 	nameCost    = 1000 // deciding one name or URI
 )

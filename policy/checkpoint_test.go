@@ -3,6 +3,7 @@ package policy_test
 import (
 	"encoding/json"
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -140,5 +141,37 @@ func TestACheckpointStopsALongFilter(t *testing.T) {
 	checkpoint, _ = stopAt(1)
 	if params, keep := call.WithCheckpoint(checkpoint).Notification("notifications/message", []byte(`{"data":`+rows+`}`)); keep || params != nil {
 		t.Error("a stopped notification was kept")
+	}
+}
+
+func TestRedactionHoldsAtMostFourTimesTheAnswer(t *testing.T) {
+	live := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	filter := asAcme(t, withRoute(redactsSecret)).call("t", `{"q":"a"}`).Filter
+	rows := "[" + repeat(30_000, `{"id":#,"title":"a line of ordinary text","secret":"hush"}`) + "]"
+	for _, answer := range []string{
+		`{"structuredContent":{"rows":` + rows + `}}`,
+		`{"structuredContent":{"rows":` + quote(rows) + `}}`,
+		`{"content":[{"type":"text","text":` + quote(rows) + `}]}`,
+	} {
+		live() // empties the pools of earlier work
+		before, peak, calls := live(), 0, 0
+		input := []byte(answer)
+		_, err := filter.WithCheckpoint(func(int) error {
+			calls++
+			if calls%20 == 0 {
+				peak = max(peak, live()-before)
+			}
+			return nil
+		}).Result(input)
+		runtime.KeepAlive(input)
+		t.Logf("%.32s: %.2f times the answer", answer, float64(peak)/float64(len(answer)))
+		if err != nil || peak == 0 || peak > 4*len(answer) {
+			t.Errorf("%.32s: %d bytes held for %d, error %v", answer, peak, len(answer), err)
+		}
 	}
 }

@@ -97,9 +97,10 @@ func (c *compiler) route(config RouteConfig) *Route {
 			c.checkReachable(confine, allowedTools, allowedPrompts)
 		}
 	}
-	r.index = newRuleIndex(r, func(*entry) bool { return true })
+	all := func(*entry) bool { return true }
+	r.index = newRuleIndex(r, all)
 	for k := range resource + 1 {
-		r.exceptions[k] = newExceptions(r, k)
+		r.exceptions[k] = newExceptions(r, k, all)
 	}
 	c.checkContradictions(r.confine, config.Confine)
 	return r

@@ -170,7 +170,8 @@ func (r *Route) completeResource(c *Caller, uri string, q completionRequest) Dec
 			if name == q.argument {
 				value = suggestion
 			}
-			if size += len(value); value == "" || size > maxName {
+			size += len(value)
+			if value == "" || size > maxName {
 				return variable
 			}
 			return value

@@ -118,6 +118,9 @@ func visit(m *meter, value []byte, p path, depth int, edit func([]byte) ([]byte,
 		if err != nil || rawjson.Same(edited, child) {
 			return value, err
 		}
+		if !m.spend(elementCost + len(edited)*byteCost) {
+			return nil, m.err
+		}
 		updated := rawjson.Update(value, p[depth], child, edited)
 		// The child's growth is counted already. What is left is a new key and its punctuation.
 		m.grow((len(updated) - len(value)) - (len(edited) - len(child)))
@@ -170,6 +173,7 @@ func (r *confiner) pin(a *argument) error {
 		}
 	}
 	return r.visit(a, func(value []byte) ([]byte, error) {
+		r.meter.spend(elementCost + len(value)*matchCost + len(pinned)*byteCost)
 		empty := rawjson.Unset(value) || string(value) == `""` || (rawjson.Empty(value) && rawjson.KindOf(value) == rawjson.KindOf(pinned))
 		if !empty && !rawjson.Equal(value, pinned) {
 			return nil, &fault{ReasonArgumentPinned, "is set by the gateway. Leave it out"}

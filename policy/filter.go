@@ -97,18 +97,14 @@ func (f *Filter) Result(result json.RawMessage) (json.RawMessage, error) {
 	if f.redact == nil {
 		return result, nil
 	}
-	r, redaction := f.newRedactor(result)
+	r := f.newRedactor(result)
 	r.result(listed)
-	result = r.editor.Result()
-	if redaction.err != nil {
-		return nil, redaction.err
-	}
-	return result, nil
+	return r.finish()
 }
 
 // readFields reads the resultKeys of result.
 func (f *Filter) readFields(result []byte, fields [][]byte) error {
-	if len(result)*byteCost < checkpointInterval {
+	if f.checkpoint == nil || len(result)*byteCost < checkpointInterval {
 		return rawjson.Fields(result, resultKeys, fields)
 	}
 	m := &meter{checkpoint: f.checkpoint}
@@ -161,10 +157,10 @@ func (f *Filter) Error(object json.RawMessage) json.RawMessage {
 	if f.redact == nil {
 		return object
 	}
-	r, m := f.newRedactor(object)
+	r := f.newRedactor(object)
 	r.failure()
-	object = r.editor.Result()
-	if m.err != nil {
+	object, err := r.finish()
+	if err != nil {
 		return json.RawMessage(`{"code":-32603,"message":"` + interrupted + `"}`)
 	}
 	return object
@@ -178,13 +174,10 @@ func (f *Filter) Notification(method string, params json.RawMessage) (filtered j
 	if f.redact == nil {
 		return params, true
 	}
-	r, m := f.newRedactor(params)
+	r := f.newRedactor(params)
 	r.notification(method)
-	params = r.editor.Result()
-	if m.err != nil {
-		return nil, false
-	}
-	return params, true
+	params, err := r.finish()
+	return params, err == nil
 }
 
 func (f *Filter) readable(object []byte, key string) bool {
@@ -215,7 +208,7 @@ func (f *Filter) named(m *meter, k kind, item []byte, rewrite func(*Caller, []*c
 	if entries := f.route.confinements(f.caller, t, false); entries != nil {
 		item = rewrite(f.caller, entries, item)
 		// Each rule reads and copies the schema several times.
-		m.spend(len(arguments(entries)) * (nameCost + len(item)*textCost))
+		m.spend(len(arguments(entries)) * (2*nameCost + len(item)*textCost))
 	}
 	return item
 }

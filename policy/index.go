@@ -167,7 +167,9 @@ func (r *Route) narrowed(c *Caller, k kind) *Route {
 		return r
 	}
 	narrow := *r
-	narrow.index = newRuleIndex(r, func(e *entry) bool { return e.covers(c) != no })
+	mayCover := func(e *entry) bool { return e.covers(c) != no }
+	narrow.index = newRuleIndex(r, mayCover)
+	narrow.exceptions[k] = newExceptions(r, k, mayCover)
 	return &narrow
 }
 

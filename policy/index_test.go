@@ -62,7 +62,7 @@ func (s sampler) route() (RouteConfig, *Route, *Caller) {
 
 // withoutIndexes returns a route that tries each entry and pattern of r, in order.
 func withoutIndexes(r *Route) *Route {
-	plain := &Route{index: &ruleIndex{}, allow: slices.Clone(r.allow), deny: slices.Clone(r.deny)}
+	plain := &Route{config: r.config, index: &ruleIndex{}, allow: slices.Clone(r.allow), deny: slices.Clone(r.deny)}
 	for i := range r.allow {
 		plain.allow[i].names[tool].index, plain.allow[i].resourceIndex = nil, nil
 		plain.deny[i].names[tool].index, plain.deny[i].resourceIndex = nil, nil

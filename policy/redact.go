@@ -75,14 +75,29 @@ type redactor struct {
 	editor    rawjson.Editor
 	keys      []*keySet
 	pace      rawjson.Pace
-	embedding int // how many strings deep the text is
+	meter     *meter // behind pace; nil if nothing can stop the work
+	embedding int    // how many strings deep the text is
 }
 
-// newRedactor returns a redactor for data, and the meter that may stop it.
-func (f *Filter) newRedactor(data []byte) (redactor, *meter) {
-	m := &meter{checkpoint: f.checkpoint}
-	pace := m.pace
-	return redactor{editor: rawjson.NewEditor(data, pace), keys: f.redact, pace: pace}, m
+// newRedactor returns a redactor for data that calls f's checkpoint.
+func (f *Filter) newRedactor(data []byte) redactor {
+	const short = 1024 // too little work for a checkpoint, and so not worth a meter
+	r := redactor{keys: f.redact, pace: func(int) bool { return true }}
+	if f.checkpoint != nil && len(data) > short {
+		r.meter = &meter{checkpoint: f.checkpoint}
+		r.pace = r.meter.pace
+	}
+	r.editor = rawjson.NewEditor(data, r.pace)
+	return r
+}
+
+// finish returns the redacted text, or the error of the checkpoint that stopped the work.
+func (r *redactor) finish() ([]byte, error) {
+	text := r.editor.Result()
+	if r.meter != nil && r.meter.err != nil {
+		return nil, r.meter.err
+	}
+	return text, nil
 }
 
 func (r *redactor) hides(key []byte) bool {

@@ -199,7 +199,8 @@ func (a *argument) describe(c *Caller, schema []byte) []byte {
 
 func (a *argument) describeInWords(c *Caller, object []byte) []byte {
 	description, _ := rawjson.Text(rawjson.At(object, "description"))
-	if description = strings.TrimSpace(description); description != "" && !strings.ContainsAny(description[len(description)-1:], ".!?") {
+	description = strings.TrimSpace(description)
+	if description != "" && !strings.ContainsAny(description[len(description)-1:], ".!?") {
 		description += "."
 	}
 	return rawjson.Set(object, "description", rawjson.Quote(strings.TrimSpace(description+" Must be "+a.expectation(c)+".")))

@@ -89,7 +89,7 @@ func newURIPattern(source string) (uriPattern, error) {
 	}
 	p := uriPattern{template: t}
 	if t.Constant() {
-		p.exact, _, _ = p.render(nil)
+		p.exact, _, _ = p.render(nil, nil)
 		p.loose = p.exact.appendLoosened(nil)
 	}
 	return p, nil
@@ -101,12 +101,14 @@ const valueMark = '\uE000'
 var errValueBesideWildcard = errors.New(`beside a wildcard, a placeholder must fill a whole segment between slashes: "{tenant}-*" would give acme what is acme-eu's`)
 
 // render returns the glob for c, and how many of its wildcards stand before a
-// value of c's. It reports false if c lacks a usable value.
-func (p uriPattern) render(c *Caller) (g glob, narrow int, ok bool) {
+// value of c's. It builds the glob in buffer, which must be empty, and reports
+// false if c lacks a usable value.
+func (p uriPattern) render(buffer glob, c *Caller) (g glob, narrow int, ok bool) {
 	if p.exact != nil {
 		return p.exact, 0, true
 	}
-	g = glob{""}
+	g = buffer
+	g = append(g, "")
 	for i := range p.template.Parts {
 		part := &p.template.Parts[i]
 		var pieces []string
@@ -155,7 +157,7 @@ func (p uriPattern) addTo(x *globIndex, number int, does effect) {
 
 // match fails closed: without the caller's value, a pattern grants nothing and restricts all.
 func (p uriPattern) match(c *Caller, t target, does effect) bool {
-	g, narrow, ok := p.render(c)
+	g, narrow, ok := p.render(make(glob, 0, 4), c)
 	if !ok {
 		return does == restricts
 	}

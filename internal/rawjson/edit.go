@@ -100,6 +100,11 @@ func mapItems(data []byte, kind Kind, edit func(key, value []byte) ([]byte, erro
 		if out == nil && (value == nil || !Same(value, old)) {
 			out = append(make([]byte, 0, len(data)+16), data[:end]...)
 		}
+		if size := len(out) + it.from - end + len(value); out != nil && size > cap(out) {
+			// The rest is expected to grow as the start did, but is not trusted to more than double it.
+			expected := int(min(float64(size)*float64(len(data))/float64(it.to)*1.02, float64(2*size+len(data)-it.to)))
+			out = append(make([]byte, 0, max(expected, size+size/8)+16), out...)
+		}
 		if value != nil {
 			if out != nil && kept == 0 {
 				out = append(append(out, data[it.start:it.from]...), value...)

@@ -7,20 +7,23 @@ import (
 	"slices"
 )
 
-// fewValues is how many values are quicker to go through than to index.
-const fewValues = 8
+// Up to this many values, of this many bytes each, are quicker to go through than to index.
+const (
+	fewValues  = 8
+	shortValue = 256
+)
 
 // A ValueSet holds values as [Equal] compares them. The cost of a lookup does
 // not grow with their number. The zero ValueSet is empty.
 type ValueSet struct {
 	few     [][]byte
-	keys    map[string]struct{} // canonical keys, if there are more than a few values
+	keys    map[string]struct{} // canonical keys, unless the values are few and short
 	longest int                 // the length of the longest key
 }
 
 // NewValueSet returns the set of values. It may keep the slice.
 func NewValueSet(values [][]byte) ValueSet {
-	if len(values) <= fewValues {
+	if len(values) <= fewValues && !slices.ContainsFunc(values, func(value []byte) bool { return len(value) > shortValue }) {
 		return ValueSet{few: values}
 	}
 	s := ValueSet{keys: make(map[string]struct{}, len(values))}

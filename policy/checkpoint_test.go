@@ -58,18 +58,23 @@ func TestACheckpointStopsALongDecision(t *testing.T) {
 
 func TestACheckpointSeesGrowthInSmallSteps(t *testing.T) {
 	groups := strings.Split(repeat(500, "group-#"), ",")
-	s := enter(t, load(t, withArguments(`"rows[].meta.acl": {pin: "{groups}"}, "none[].acl": {pin: "{groups}"}`)), authn.Identity{Groups: groups})
 	params := []byte(callOf(`{"rows":[` + repeat(300, "{}") + `]}`))
-	last, step := 0, 64<<10+len(quote(groups))+32
-	d, err := s.route.DecideWith(func(grown int) error {
-		if grown < last || grown > last+step {
-			t.Errorf("grown went from %d to %d", last, grown)
+	for _, rules := range []string{
+		`"rows[].meta.acl": {pin: "{groups}"}, "none[].acl": {pin: "{groups}"}`,
+		`"rows[].` + strings.Repeat("k", 900) + `": {pin: 1}`, // much growth for little work
+	} {
+		s := enter(t, load(t, withArguments(rules)), authn.Identity{Groups: groups})
+		last, step := 0, 64<<10+len(quote(groups))+32
+		d, err := s.route.DecideWith(func(grown int) error {
+			if grown < last || grown > last+step {
+				t.Errorf("grown went from %d to %d", last, grown)
+			}
+			last = grown
+			return nil
+		}, s.caller, "tools/call", params)
+		if grown := len(d.Params) - len(params); err != nil || last > grown || last <= grown-64<<10 {
+			t.Errorf("the call grew by %d, and the checkpoint last saw %d; error %v", grown, last, err)
 		}
-		last = grown
-		return nil
-	}, s.caller, "tools/call", params)
-	if grown := len(d.Params) - len(params); err != nil || last > grown || last <= grown-64<<10 {
-		t.Errorf("the call grew by %d, and the checkpoint last saw %d; error %v", grown, last, err)
 	}
 }
 

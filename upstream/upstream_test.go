@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -212,5 +213,36 @@ func TestOnlySharedConnectionsServeTwoTenants(t *testing.T) {
 		if first := peer("acme"); peer("acme") != first || (peer("globex") == first) != row.shared {
 			t.Errorf("%s: want a connection that acme uses twice, and globex too: %v", name, row.shared)
 		}
+	}
+}
+
+func TestAssertionsAreCachedWithinABoundInBytes(t *testing.T) {
+	pool, key := testPool(t), seal.Secrets{seal.NewSecret()}.SigningKeys()[0]
+	const size = 1 << 20
+	sign := func(audience string, c *policy.Caller) string {
+		u, err := pool.New(Config{URLs: []string{"http://127.0.0.1:1"}, Assertion: &AssertionConfig{Audience: audience}}, Environment{SigningKey: key})
+		if err != nil {
+			t.Fatal(err)
+		}
+		header, err := u.identity.assertion.header(c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return header.Value
+	}
+	rules, _ := policy.Compile(policy.Config{})
+	settled := func(subject string) *policy.Caller {
+		c, _ := rules.Settle(&authn.Identity{Issuer: authn.StaticIssuer, Subject: subject}, "")
+		return c
+	}
+	if first := sign("a", settled("dev-1")); sign("a", settled("dev-1")) != first || sign("b", settled("dev-1")) == first {
+		t.Error("an assertion must be reused for its own audience, and for no other")
+	}
+	for i := range 2 * maxAssertionBytes / size {
+		sign("a", settled(strconv.Itoa(i)+strings.Repeat("x", size)))
+	}
+	pool.assertions().CleanUp()
+	if kept := pool.assertions().EstimatedSize(); kept > 2+maxAssertionBytes/size {
+		t.Errorf("%d assertions are kept", kept)
 	}
 }

@@ -14,7 +14,7 @@ const maxGrowth = 2
 func (x *Exchange) decide(ctx context.Context) *Refusal {
 	size := len(x.Request.Message.Raw)
 	d, err := x.decideUnder(ctx, &x.access, func(grown int) error {
-		return x.reserveRequest(2*size + 3*grown) // each edit copies the arguments, the params and the message
+		return x.growRequest(2*size + 3*grown) // each edit copies the arguments, the params and the message
 	})
 	if err != nil {
 		return x.Fail(ctx, err)

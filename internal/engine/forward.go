@@ -31,7 +31,7 @@ func (x *Exchange) prepare(ctx context.Context) (*backend.Request, *Refusal) {
 			return nil, refusal
 		}
 	}
-	if err := x.reserveRequest(x.bytesHeld(r.Message)); err != nil {
+	if err := x.growRequest(x.bytesHeld(r.Message)); err != nil {
 		return nil, x.Fail(ctx, err)
 	}
 	r.Replica = x.replica // opening a session's or a task's id has set it
@@ -117,7 +117,7 @@ func (x *Exchange) forward(ctx context.Context, r *backend.Request) *Refusal {
 	x.answer, x.replica = answer, answer.Replica
 	if r.Endless && r.Verb == mcp.Post {
 		x.Request.Trim()
-		_ = x.reserveRequest(2 * len(x.Request.Message.Raw)) // if that is more than before, the old amount stands
+		_ = x.growRequest(2 * len(x.Request.Message.Raw)) // if that is more than before, the old amount stands
 	}
 	if answer.Status == mcp.StatusBadRequest && x.Request.Modern && x.decision.Confined {
 		e.catalog.Forget(x.catalogKey()) // the Mcp-Param headers may have come from an outdated schema

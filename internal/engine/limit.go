@@ -66,9 +66,18 @@ func (x *Exchange) takeSlotToRead(length int64) *Refusal {
 	return x.takeSlot(&all.overflow, capacity, "calls", "limits.tenant_calls")
 }
 
-// reserveRequest sets what the call's message holds of the budget. Its error is a *Refusal.
+// reserveRequest sets what the call's message holds of the budget while it is read. Its error is a *Refusal.
 func (x *Exchange) reserveRequest(size int) error {
-	switch err := x.reservation.ReserveRequest(x.HeaderSize + size); {
+	return memoryRefusal(x.reservation.ReserveRequest(x.HeaderSize + size))
+}
+
+// growRequest is reserveRequest for a message that has been read.
+func (x *Exchange) growRequest(size int) error {
+	return memoryRefusal(x.reservation.GrowRequest(x.HeaderSize + size))
+}
+
+func memoryRefusal(err error) error {
+	switch {
 	case errors.Is(err, limit.ErrShareFull):
 		return tooMany(reasonTenantMemory, "your tenant's calls hold their share of the gateway's memory (limits.memory); try again shortly", time.Second)
 	case err != nil:

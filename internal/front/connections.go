@@ -34,7 +34,7 @@ func (c *connections) attach(server *http.Server) {
 		}
 		p := c.gate.admit(socket)
 		if metered, ok := socket.(*meteredConn); ok {
-			metered.peer = p
+			metered.peer, metered.head.counting = p, socket == conn // under TLS, lines cannot be seen
 		}
 		c.open.Add(1)
 		c.peers.Store(conn, p)
@@ -45,6 +45,9 @@ func (c *connections) attach(server *http.Server) {
 		case http.StateIdle:
 			if p, ok := c.peers.Load(conn); ok {
 				p.(*peer).setBusy(false)
+			}
+			if metered, ok := conn.(*meteredConn); ok {
+				metered.head = headCounter{counting: true}
 			}
 		case http.StateClosed, http.StateHijacked:
 			if p, ok := c.peers.LoadAndDelete(conn); ok {
@@ -60,28 +63,4 @@ func (c *connections) await() {
 	c.open.Wait()
 	c.streams.Lock()
 	defer c.streams.Unlock()
-}
-
-// A meteredListener makes its TCP connections tell their peer what they read.
-type meteredListener struct{ net.Listener }
-
-func (l meteredListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	if socket, ok := conn.(*net.TCPConn); ok {
-		return &meteredConn{TCPConn: socket}, err
-	}
-	return conn, err
-}
-
-type meteredConn struct {
-	*net.TCPConn
-	peer *peer
-}
-
-func (c *meteredConn) Read(p []byte) (int, error) {
-	n, err := c.TCPConn.Read(p)
-	if n > 0 {
-		c.peer.received(n)
-	}
-	return n, err
 }

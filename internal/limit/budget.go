@@ -15,11 +15,12 @@ var (
 
 // These divide a Budget's memory. A tenant may hold half. The last eighth is
 // kept for tenants that hold at most a thirty-second, so that two loud tenants
-// cannot fill the whole.
+// cannot fill the whole. Edits may take a sixteenth more than new requests.
 const (
 	shareDivisor   = 2
 	reserveDivisor = 8
 	littleDivisor  = 32
+	editsDivisor   = 16
 )
 
 // A Budget is the memory and the turns at heavy work that all calls share. It
@@ -80,17 +81,17 @@ func (b *Budget) heldBy(tenant string) int {
 }
 
 // fits reports whether r may grow by more bytes within its tenant's share, and
-// within the whole. A call that is alone in either always fits there.
-func (b *Budget) fits(r *Reservation, more int) (inShare, inWhole bool) {
+// within the whole, if both are raised by leeway. A call that is alone in either always fits there.
+func (b *Budget) fits(r *Reservation, more, leeway int) (inShare, inWhole bool) {
 	size, own, tenant, all := b.size(), r.request+r.answer, b.heldBy(r.tenant), b.all.bytes
 	if other := b.all.overdrawn; other != nil && other != r {
 		all -= other.answer // or the overdraft would use up the reserve
 	}
-	limit := size - size/reserveDivisor
+	limit := size - size/reserveDivisor + leeway
 	if tenant+more <= size/littleDivisor {
 		limit = size
 	}
-	return tenant+more <= size/shareDivisor || tenant == own, all+more <= limit || b.all.bytes == own
+	return tenant+more <= size/shareDivisor+leeway || tenant == own, all+more <= limit || b.all.bytes == own
 }
 
 // set changes what r holds.
@@ -105,7 +106,7 @@ func (b *Budget) set(r *Reservation, request, answer int) {
 	tenant.bytes += change
 	b.all.bytes += change
 	if change < 0 {
-		inShare, inWhole := b.fits(r, 0)
+		inShare, inWhole := b.fits(r, 0, 0)
 		tenant.settle(r, inShare)
 		b.all.settle(r, inWhole)
 	}
@@ -126,7 +127,7 @@ func (u *usage) settle(r *Reservation, fits bool) {
 
 // growAnswer lets the answer of r grow to size if it fits, or may overdraw.
 func (b *Budget) growAnswer(r *Reservation, size int) bool {
-	inShare, inWhole := b.fits(r, size-r.answer)
+	inShare, inWhole := b.fits(r, size-r.answer, 0)
 	tenant := b.tenants[r.tenant] // not nil if the share is full
 	mayOverdraw := func(u *usage) bool { return u.overdrawn == nil || u.overdrawn == r }
 	// An answer that overdraws the whole never waits. Otherwise it could wait for

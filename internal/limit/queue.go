@@ -30,6 +30,16 @@ func NewQueue(places int) *Queue { return &Queue{free: places, lines: map[string
 
 // Enter waits for a place. Unless it fails, Leave must be called.
 func (q *Queue) Enter(ctx context.Context, key string) error {
+	return q.enter(ctx, key, (*list.List).PushBack)
+}
+
+// Resume is Enter for work that has had a place before. It comes before its own
+// key's other waiters, so that a key finishes one piece of work before it begins more.
+func (q *Queue) Resume(ctx context.Context, key string) error {
+	return q.enter(ctx, key, (*list.List).PushFront)
+}
+
+func (q *Queue) enter(ctx context.Context, key string, push func(*list.List, any) *list.Element) error {
 	q.mu.Lock()
 	if q.free > 0 {
 		q.free--
@@ -37,7 +47,7 @@ func (q *Queue) Enter(ctx context.Context, key string) error {
 		return nil
 	}
 	l := q.lineOf(key)
-	return q.wait(ctx, l, l.waiters.PushBack(make(chan struct{})))
+	return q.wait(ctx, l, push(&l.waiters, make(chan struct{})))
 }
 
 // Leave gives a place back.
@@ -47,9 +57,7 @@ func (q *Queue) Leave() {
 	q.handOn()
 }
 
-// Yield lets other keys go first, if any are waiting. The caller then comes
-// before its own key's other waiters, so that a key finishes one piece of work
-// before it begins more. After an error the caller has no place.
+// Yield lets other keys go first, if any are waiting, and then resumes. After an error the caller has no place.
 func (q *Queue) Yield(ctx context.Context, key string) error {
 	q.mu.Lock()
 	if len(q.lines) == 0 || (len(q.lines) == 1 && q.lines[key] != nil) {

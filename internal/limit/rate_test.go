@@ -55,3 +55,24 @@ func TestAStoreThatIsDownIsAskedOnlyNowAndThen(t *testing.T) {
 		t.Errorf("once it is back: %d calls, fallen back %v", store.calls, r.FallenBack())
 	}
 }
+
+// A fullCounter is a shared store whose windows are all used up.
+type fullCounter struct{}
+
+func (fullCounter) Take(context.Context, string, int, time.Duration) (time.Duration, error) {
+	return time.Minute, nil
+}
+
+func TestASharedRateIsKnownToBeUsedUpOnceTheStoreHasRefused(t *testing.T) {
+	now := time.Unix(0, 0)
+	rates := NewRates(fullCounter{}, func() time.Time { return now }, slog.New(slog.DiscardHandler))
+	before := rates.UsedUp("tenant", "acme", 5)
+	rates.Take(t.Context(), "tenant", "acme", 5, time.Hour)
+	if before != 0 || rates.UsedUp("tenant", "acme", 5) != time.Minute || rates.UsedUp("tenant", "globex", 5) != 0 || rates.UsedUp("tenant", "acme", 6) != 0 {
+		t.Error("only the refused key is used up, and only under the count that refused it")
+	}
+	now = now.Add(time.Minute)
+	if wait := rates.UsedUp("tenant", "acme", 5); wait != 0 {
+		t.Errorf("after the window: %v", wait)
+	}
+}

@@ -21,6 +21,8 @@ type Reservation struct {
 	users atomic.Int32
 	// counted says that the budget may know of this reservation.
 	counted atomic.Bool
+	// hadTurn says that the call has begun heavy work.
+	hadTurn atomic.Bool
 
 	request, answer int
 }
@@ -60,14 +62,26 @@ func (r *Reservation) lock(size int) (counted int, locked bool) {
 
 // ReserveRequest sets the bytes held for the request. It never waits. If they
 // do not fit, it fails with ErrShareFull or ErrBudgetFull.
-func (r *Reservation) ReserveRequest(size int) error {
+func (r *Reservation) ReserveRequest(size int) error { return r.setRequest(size, false) }
+
+// GrowRequest is ReserveRequest for a request that has been read, and is being
+// edited. It may go a little past the limits at which new requests are refused.
+// Otherwise new requests would take all the room that is freed, and under a
+// steady load none would ever get through its edits.
+func (r *Reservation) GrowRequest(size int) error { return r.setRequest(size, true) }
+
+func (r *Reservation) setRequest(size int, editing bool) error {
 	size, locked := r.lock(size)
 	if !locked {
 		return nil
 	}
 	defer r.budget.mu.Unlock()
 	if size > r.request {
-		if inShare, inWhole := r.budget.fits(r, size-r.request); !inShare {
+		leeway := 0
+		if editing {
+			leeway = r.budget.size() / editsDivisor
+		}
+		if inShare, inWhole := r.budget.fits(r, size-r.request, leeway); !inShare {
 			return ErrShareFull
 		} else if !inWhole {
 			return ErrBudgetFull

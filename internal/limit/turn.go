@@ -16,19 +16,15 @@ func heavyPlaces() int { return max(1, runtime.GOMAXPROCS(0)*3/4) }
 // work, however many calls each has. A Turn belongs to one goroutine, which must
 // not wait for the network or for memory until it has called End.
 type Turn struct {
-	ctx    context.Context
-	queue  *Queue
-	tenant string
-	placed bool
+	ctx         context.Context
+	reservation *Reservation
+	placed      bool
 }
 
 // Turn begins work on a message of the given size. It waits for the tenant's
 // turn if the size is heavy, and fails only if ctx ends. End must be called in any case.
 func (r *Reservation) Turn(ctx context.Context, size int) (t Turn, err error) {
-	if r == nil {
-		return Turn{ctx: ctx}, nil
-	}
-	t = Turn{ctx: ctx, queue: r.budget.heavy, tenant: r.tenant}
+	t = Turn{ctx: ctx, reservation: r}
 	if size >= HeavySize {
 		err = t.Checkpoint()
 	}
@@ -39,15 +35,17 @@ func (r *Reservation) Turn(ctx context.Context, size int) (t Turn, err error) {
 // their turn, and fails if the work is no longer wanted. Work on a small message
 // that proves to be long waits for its turn here.
 func (t *Turn) Checkpoint() (err error) {
-	switch {
+	switch r := t.reservation; {
 	case t.ctx.Err() != nil:
 		return context.Cause(t.ctx)
-	case t.queue == nil:
+	case r == nil:
 		return nil
 	case t.placed:
-		err = t.queue.Yield(t.ctx, t.tenant)
+		err = r.budget.heavy.Yield(t.ctx, r.tenant)
+	case r.hadTurn.Swap(true):
+		err = r.budget.heavy.Resume(t.ctx, r.tenant)
 	default:
-		err = t.queue.Enter(t.ctx, t.tenant)
+		err = r.budget.heavy.Enter(t.ctx, r.tenant)
 	}
 	t.placed = err == nil
 	return err
@@ -57,6 +55,6 @@ func (t *Turn) Checkpoint() (err error) {
 func (t *Turn) End() {
 	if t.placed {
 		t.placed = false
-		t.queue.Leave()
+		t.reservation.budget.heavy.Leave()
 	}
 }

@@ -3,11 +3,13 @@ package deploy
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -26,23 +28,67 @@ func read(t *testing.T, path string) []byte {
 	return text
 }
 
-// seconds reads the number after a setting's name.
-func seconds(t *testing.T, path, setting string) time.Duration {
+// number reads the number between a setting's name and its unit. Both are regular expressions.
+func number(t *testing.T, path, setting, unit string) int {
 	t.Helper()
-	m := regexp.MustCompile(`(?m)^[^#\n]*` + setting + `[=: ]+(\d+)`).FindSubmatch(read(t, path))
+	m := regexp.MustCompile(`(?m)^[^#\n]*` + setting + `[=: ]+(\d+)` + unit).FindSubmatch(read(t, path))
 	if m == nil {
 		t.Fatalf("%s does not set %s", path, setting)
 	}
-	d, _ := time.ParseDuration(string(m[1]) + "s")
-	return d
+	n, _ := strconv.Atoi(string(m[1]))
+	return n
 }
 
-func TestPoliciesLoadAndAreGivenTimeToDrain(t *testing.T) {
+func seconds(t *testing.T, path, setting string) time.Duration {
+	t.Helper()
+	return time.Duration(number(t, path, setting, "")) * time.Second
+}
+
+// load loads a policy with those variables that the file variablesIn names.
+func load(t *testing.T, policy, variablesIn string) *config.File {
+	t.Helper()
 	variables := map[string]string{
 		"HOST_ADDRESS": "10.0.1.11", "FRONT_ADDRESS": "10.0.1.11", "GATEWAY_SECRET": strings.Repeat("s", 32),
 		"STORE_URL": "redis://:password@store:6379", "STORE_PASSWORD": "password",
 		"PUBLIC_URL": "https://mcp.corp.example", "OIDC_ISSUER": "https://sso.corp.example",
 	}
+	f, err := config.Load(policy, config.Options{LookupEnv: func(name string) (string, bool) {
+		return variables[name], bytes.Contains(read(t, variablesIn), []byte(name))
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f
+}
+
+// The sum is that of "Sizing a gateway" in docs/limits.md.
+func TestLimitsFitTheMemory(t *testing.T) {
+	const pods = "kubernetes/deployment.yaml"
+	podGoal := number(t, pods, "GOMEMLIMIT, value", "MiB") << 20
+	if podGoal > number(t, pods, "limits: .memory", "Gi")<<30*9/10 {
+		t.Error("GOMEMLIMIT must be a tenth below the pod's limit")
+	}
+	for _, c := range []struct {
+		policy, variablesIn string
+		goal                int // what the garbage collector aims at
+	}{
+		{"systemd/gateway.yaml", "../docs/deployment.md", number(t, "systemd/mcp-gateway.service", "MemoryMax", "G") << 30 * 7 / 8},
+		{"compose/policy/gateway.yaml", "compose/compose.yaml", number(t, "compose/compose.yaml", "mem_limit", "g") << 30 * 7 / 8},
+		{"kubernetes/gateway.yaml", pods, podGoal},
+	} {
+		l := load(t, c.policy, c.variablesIn).Limits
+		budget := cmp.Or(l.Memory, c.goal/3)
+		if need := budget + budget/4 + 4*l.Answer + 150<<20 + l.Connections*(40<<10); need > c.goal {
+			t.Errorf("%s needs %d MiB, and has %d", c.policy, need>>20, c.goal>>20)
+		}
+		// Calls, cancellations and bodies that wait to be read each have tenant_calls.
+		if each := 3*l.TenantCalls + l.TenantStreams; 2*each >= l.Connections {
+			t.Errorf("%s lets two tenants hold all connections, with %d each", c.policy, each)
+		}
+	}
+}
+
+func TestPoliciesLoadAndAreGivenTimeToDrain(t *testing.T) {
 	for _, c := range []struct {
 		policy, variablesIn, runner, grace string
 		behindNginx                        bool
@@ -52,12 +98,7 @@ func TestPoliciesLoadAndAreGivenTimeToDrain(t *testing.T) {
 		{"kubernetes/gateway.yaml", "kubernetes/deployment.yaml", "kubernetes/deployment.yaml", "terminationGracePeriodSeconds", false},
 	} {
 		t.Run(c.policy, func(t *testing.T) {
-			f, err := config.Load(c.policy, config.Options{LookupEnv: func(name string) (string, bool) {
-				return variables[name], bytes.Contains(read(t, c.variablesIn), []byte(name))
-			}})
-			if err != nil {
-				t.Fatal(err)
-			}
+			f := load(t, c.policy, c.variablesIn)
 			if f.Warnings != nil {
 				t.Error(config.Errors(f.Warnings))
 			}

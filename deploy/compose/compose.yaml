@@ -9,6 +9,7 @@ x-gateway: &gateway
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 40s # above admin.drain_delay plus limits.shutdown_timeout
+  mem_limit: 1g
   ulimits: {nofile: 131072}
   depends_on: [store]
 

@@ -11,6 +11,9 @@ admin:
 secret: "${GATEWAY_SECRET}"
 store: "redis://:${STORE_PASSWORD}@store:6379"
 state_dir: /var/lib/mcp-gateway
+limits: # for the pod's 1Gi; see "Sizing a gateway" in docs/limits.md
+  connections: 6000
+  tenant_streams: 1000
 
 auth:
   issuers:

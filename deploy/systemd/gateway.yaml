@@ -10,6 +10,9 @@ store: "${STORE_URL}" # a single host can do without
 state_dir: /var/lib/mcp-gateway
 audit:
   path: /var/log/mcp-gateway/audit.jsonl
+limits: # for the unit's 1G; see "Sizing a gateway" in docs/limits.md
+  connections: 6000
+  tenant_streams: 1000
 
 auth:
   issuers:

@@ -8,6 +8,9 @@ admin:
 secret: "${GATEWAY_SECRET}"
 store: "${STORE_URL}"
 state_dir: /var/lib/mcp-gateway
+limits: # for the container's 1g; see "Sizing a gateway" in docs/limits.md
+  connections: 6000
+  tenant_streams: 1000
 
 auth:
   issuers:

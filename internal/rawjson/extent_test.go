@@ -16,7 +16,7 @@ func isWhole(text []byte, pieceSize int) bool {
 }
 
 var extents = map[string]bool{
-	`{}`: true, " {\"a\":[1,{}]}\r\n": true, `{"a":"}"}`: true, `{"a":"\"}"}`: true, `{"a":"\\"}`: true, `{"a":"\\\\\"{"}`: true,
+	`{}`: true, "\t {\"a\":[1,{}]}\r\n": true, `{"a":"}"}`: true, `{"a":"\"}"}`: true, `{"a":"\\"}`: true, `{"a":"\\\\\"{"}`: true,
 	``: false, `{`: false, `{"a":"}`: false, `{"a":"\"}`: false, `{}{}`: false, `{}x`: false, `{}}`: false, `[]`: false, `"{}"`: false, `x{}`: false,
 }
 

@@ -35,10 +35,11 @@ func (b *body) Read(p []byte) (n int, err error) {
 	if b.done.Load() {
 		return 0, b.explain(net.ErrClosed)
 	}
-	switch n, err = b.next(p); err { //nolint:errorlint // io.Reader gives io.EOF unwrapped
-	case nil:
+	n, err = b.next(p)
+	if err == nil {
 		return n, nil
-	case io.EOF:
+	}
+	if err == io.EOF { //nolint:errorlint // io.Reader gives io.EOF unwrapped
 		b.ended = true
 		return n, io.EOF
 	}

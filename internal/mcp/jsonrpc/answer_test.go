@@ -19,7 +19,7 @@ func TestSameIDComparesValues(t *testing.T) {
 
 func TestResponseIDIsKnownOnlyOnceItHasEnded(t *testing.T) {
 	for head, want := range map[string]string{
-		`{"id":12,"result":{"a":"xx`: `12`, `{"error":{},"id":"a"}`: `"a"`, `{"result":{},"id":12 `: `12`,
+		`{"id":12,"result":{"a":"xx`: `12`, `{"error":{},"id":"a"}`: `"a"`, "{\"result\":{},\"id\":12\n": `12`,
 		`{"result":{},"id":12`: ``, `{"result":{"id":12,`: ``, `{"id":12,"method":"ping"}`: ``, `{"id":null,"error":{}}`: ``, `{"id":`: ``, `{"id":2,"error":null,"method":"ping"}`: ``,
 	} {
 		if got := ResponseID([]byte(head)); string(got) != want {

@@ -46,6 +46,8 @@ type Config struct {
 	// Held has the gateway keep a session for each caller. A Command implies it.
 	Held bool
 	Idle time.Duration
+	// SSE says that the server speaks the HTTP+SSE transport of 2024-11-05. It implies Held.
+	SSE bool
 
 	Command   []string
 	PerCaller bool

@@ -68,7 +68,7 @@ func (p *Pool) compile(config Config, env Environment) (_ *Upstream, err error) 
 		return nil, err
 	}
 	held := bridge.Config{
-		Name: config.Name, Fingerprint: config.fingerprint(),
+		Name: config.Name, Fingerprint: config.fingerprint(), SSE: config.SSE,
 		Timeout: cmp.Or(config.Timeout, DefaultTimeout), Idle: cmp.Or(config.Idle, DefaultIdle),
 		Limits: backend.Limits{Answer: cmp.Or(env.MaxAnswer, math.MaxInt32), Result: cmp.Or(env.MaxResult, math.MaxInt32)},
 	}
@@ -82,7 +82,7 @@ func (p *Pool) compile(config Config, env Environment) (_ *Upstream, err error) 
 	if err != nil {
 		return nil, err
 	}
-	if config.Held || config.Command != nil {
+	if config.Held || config.SSE || config.Command != nil {
 		u.bridge = p.sessions.NewBridge(held)
 		u.backendHandle = backend.NewHandle(u.bridge)
 	} else {

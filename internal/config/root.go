@@ -109,11 +109,11 @@ func (d *decoder) secret(n node) []byte {
 
 func (d *decoder) limits(n node) {
 	l := &d.file.Limits
-	d.object(n, fields{
+	found := d.object(n, fields{
 		"body":                 set(&l.Body, d.size),
 		"answer":               set(&l.Answer, d.size),
 		"result":               set(&l.Result, d.size),
-		"memory":               set(&l.Memory, d.size),
+		"memory":               set(&l.Memory, d.memory),
 		"header_timeout":       set(&l.HeaderTimeout, d.duration),
 		"read_timeout":         set(&l.ReadTimeout, d.duration),
 		"write_timeout":        set(&l.WriteTimeout, d.duration),
@@ -127,6 +127,24 @@ func (d *decoder) limits(n node) {
 		"held_sessions":        set(&l.HeldSessions.Total, d.count),
 		"tenant_held_sessions": set(&l.HeldSessions.PerTenant, d.count),
 	})
+	if connections, ok := found["connections"]; ok {
+		d.finalChecks = append(d.finalChecks, func() {
+			if most := l.TenantCalls + l.TenantStreams; most >= l.Connections && l.Connections > 0 && d.severalTenants() {
+				d.warnf(connections, "one tenant may hold %d calls and streams, and so every connection; lower limits.tenant_calls and limits.tenant_streams", most)
+			}
+		})
+	}
+}
+
+// minMemory is the least that limits.memory may be. A smaller value is most likely a number without its unit.
+const minMemory = 1 << 20
+
+func (d *decoder) memory(n node) int {
+	size := d.size(n)
+	if size > 0 && size < minMemory {
+		d.errorf(n, "this is %d bytes, and the least is 1MiB; write it with its unit, as in 512MiB", size)
+	}
+	return size
 }
 
 // compile runs the checks that look at the file as a whole, and then the tests.

@@ -186,7 +186,9 @@ func (d *decoder) size(n node) int {
 			return count * units[m[2]]
 		}
 	}
-	if text != "" {
+	if strings.Contains(text, ".") {
+		d.errorf(n, "a size is a whole number; use a smaller unit, as in 1536MiB for 1.5GiB")
+	} else if text != "" {
 		d.errorf(n, "expected a size such as 512KiB or 4MiB")
 	}
 	return 0

@@ -80,6 +80,7 @@ func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 		"tls":              set(&u.TLS, d.upstreamTLS),
 		"connections":      func(n node) { u.SharedConnections = d.choice("tenant", "shared")(n) == "shared" },
 		"sessions":         func(n node) { u.Held = d.choice("pass", "held")(n) == "held" },
+		"transport":        func(n node) { u.SSE = d.choice("http", "sse")(n) == "sse" },
 		"idle":             set(&u.Idle, d.duration),
 		"per":              func(n node) { u.PerCaller = d.choice("tenant", "caller")(n) == "caller" },
 		"command":          set(&u.Command, d.command),
@@ -87,6 +88,7 @@ func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 		"dir": func(node) {},
 		"env": func(node) {},
 	})
+	d.transport(found, &u)
 	d.process(n, found, &u)
 
 	runnable = u
@@ -100,6 +102,17 @@ func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 		runnable.TLS = upstream.TLSConfig{}
 	}
 	return u, runnable
+}
+
+// transport checks that the old SSE transport fits the upstream's other keys, and holds its sessions.
+func (d *decoder) transport(found map[string]node, u *upstream.Config) {
+	if value, ok := found["transport"]; ok && u.Command != nil {
+		d.errorf(value, "this goes with url")
+	}
+	if value, ok := found["sessions"]; ok && u.SSE && !u.Held && !d.lacks(value) {
+		d.errorf(value, "the session with transport: sse is always held")
+	}
+	u.Held = u.Held || u.SSE
 }
 
 func (d *decoder) assertion(n node) *upstream.AssertionConfig {

@@ -117,7 +117,8 @@ func (x *Exchange) forward(ctx context.Context, r *backend.Request) *Refusal {
 	x.answer, x.replica = answer, answer.Replica
 	if r.Endless && r.Verb == mcp.Post {
 		x.Request.Trim()
-		_ = x.growRequest(2 * len(x.Request.Message.Raw)) // if that is more than before, the old amount stands
+		// The trimmed request is nearly always smaller. If it is not, and does not fit, the stream keeps what it had.
+		_ = x.growRequest(2 * len(x.Request.Message.Raw))
 	}
 	if answer.Status == mcp.StatusBadRequest && x.Request.Modern && x.decision.Confined {
 		e.catalog.Forget(x.catalogKey()) // the Mcp-Param headers may have come from an outdated schema

@@ -68,13 +68,17 @@ func (x *Exchange) takeSlotToRead(length int64) *Refusal {
 
 // reserveRequest sets what the call's message holds of the budget while it is read. Its error is a *Refusal.
 func (x *Exchange) reserveRequest(size int) error {
-	return memoryRefusal(x.reservation.ReserveRequest(x.HeaderSize + size))
+	return memoryRefusal(x.reservation.ReserveRequest(x.countedHeaders() + size))
 }
 
 // growRequest is reserveRequest for a message that has been read.
 func (x *Exchange) growRequest(size int) error {
-	return memoryRefusal(x.reservation.GrowRequest(x.HeaderSize + size))
+	return memoryRefusal(x.reservation.GrowRequest(x.countedHeaders() + size))
 }
+
+// countedHeaders returns how much of the headers counts against the budget. The
+// first part is free, so that a long token does not keep a cancellation out.
+func (x *Exchange) countedHeaders() int { return max(0, x.HeaderSize-limit.FreeSize) }
 
 func memoryRefusal(err error) error {
 	switch {

@@ -60,8 +60,13 @@ func (s *stream) Next() (mcp.Event, error) {
 	if err != nil {
 		return mcp.Event{}, err
 	}
+	held := 2 * len(event.Message.Raw) // as its frame and as its data
 	if !rawjson.Same(m.Raw, event.Message.Raw) {
 		event = event.WithMessage(m)
+		held = max(held, 2*len(m.Raw))
+	}
+	if m.IsResponse() {
+		s.exchange.reservation.ShrinkAnswer(held) // a slow client should not hold the filter's working space
 	}
 	return event, nil
 }

@@ -8,7 +8,6 @@
 package bridge
 
 import (
-	"context"
 	"crypto/sha256"
 	"errors"
 	"os"
@@ -34,6 +33,8 @@ type Config struct {
 	// Exactly one of these is set.
 	Server  Server
 	Command Command
+	// SSE says that Server speaks the HTTP+SSE transport of 2024-11-05.
+	SSE bool
 }
 
 // A Capacity is how many sessions of one kind there may be, over all upstreams. Zero is no limit.
@@ -81,11 +82,7 @@ func (b *Bridge) plan(from sender) (sessionID, dialer, error) {
 	// whose roles have changed gets another session.
 	told, err := b.Server.Told(c)
 	id := sessionID{slot: Digest(append(told, b.Fingerprint, c.Issuer, c.Subject, c.Tenant)...), tenant: c.Tenant}
-	return id, func(func(error)) (link, error) {
-		l := &httpLink{}
-		l.ctx, l.end = context.WithCancel(context.Background())
-		return l, nil
-	}, err
+	return id, b.dialHTTP, err
 }
 
 func (b *Bridge) planProcess(c *policy.Caller, reservation *limit.Reservation) (sessionID, dialer, error) {

@@ -30,6 +30,12 @@ type httpLink struct {
 	forgotten bool
 }
 
+func (b *Bridge) dialHTTP(func(error)) (link, error) {
+	l := &httpLink{}
+	l.ctx, l.end = context.WithCancel(context.Background())
+	return l, nil
+}
+
 // newRequest returns the request that carries m into the session.
 func (l *httpLink) newRequest(from sender, verb mcp.Verb, m jsonrpc.Message) *backend.Request {
 	l.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"mcp-gateway/internal/claims"
 	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/oidc"
+	"mcp-gateway/internal/panics"
 )
 
 const (
@@ -27,8 +29,6 @@ const (
 	maxIntrospections = 64
 	// introspectionWait is how long a token waits for its turn to be asked about.
 	introspectionWait = 5 * time.Second
-	// renewals is the place in the queue of the tokens that were active when last asked about.
-	renewals = "renewals"
 
 	// staticPrefix starts the static tokens that the gateway generates. They are
 	// never sent to a provider, even after they are removed from the configuration.
@@ -49,8 +49,9 @@ type introspector struct {
 
 	answers *otter.Cache[tokenHash, *answer]
 	asking  singleflight.Group
-	// queue shares the requests among clients' addresses, so that one which sends
-	// junk delays the others little. It cannot delay renewals more than that either.
+	// queue gives turns at the provider. A new token waits in the line of its client's
+	// address, so junk from one address delays others little. A token that was
+	// active when last asked about waits in a line of its tenants.
 	queue *limit.Queue
 }
 
@@ -88,12 +89,12 @@ func isOpaque(token string) bool {
 func (i *introspector) verify(ctx context.Context, token string, hash tokenHash, resource string) (*Identity, error) {
 	a, ok := i.answers.GetIfPresent(hash)
 	if !ok || !i.now().Before(a.until) {
-		place := limit.AddressKeyOf(ctx)
+		line := limit.AddressKeyOf(ctx)
 		if ok && a.token != nil {
-			place = renewals
+			line = "tenants " + strings.Join(a.token.identity.Tenants, " ")
 		}
 		var err error
-		if a, err = i.fetch(ctx, token, hash, place); err != nil {
+		if a, err = i.fetch(ctx, token, hash, line); err != nil {
 			return nil, &Error{Reason: reasonIntrospection, Unavailable: true, Err: fmt.Errorf("introspection at %s: %w", i.issuer.url, err)}
 		}
 	}
@@ -106,29 +107,46 @@ func (i *introspector) verify(ctx context.Context, token string, hash tokenHash,
 	return a.token.identity, nil
 }
 
-// fetch waits for a turn, and asks the provider. Requests with the same token share the answer.
-func (i *introspector) fetch(ctx context.Context, token string, hash tokenHash, place string) (*answer, error) {
+// fetch returns the provider's answer about a token. Requests with the same
+// token share one place in the queue, and one answer.
+func (i *introspector) fetch(ctx context.Context, token string, hash tokenHash, line string) (*answer, error) {
+	for {
+		results := i.asking.DoChan(string(hash[:]), func() (a any, err error) {
+			panicked := panics.Catch(slog.Default(), func() { a, err = i.askInTurn(ctx, token, hash, line) })
+			return a, errors.Join(err, panicked)
+		})
+		select {
+		case result := <-results:
+			if errors.Is(result.Err, context.Canceled) && ctx.Err() == nil {
+				continue // the request that held the place has gone, so this one takes over
+			}
+			a, _ := result.Val.(*answer)
+			return a, result.Err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// askInTurn waits in a line of the queue, asks the provider and caches its answer.
+func (i *introspector) askInTurn(ctx context.Context, token string, hash tokenHash, line string) (*answer, error) {
 	waiting, stop := context.WithTimeout(ctx, introspectionWait)
 	defer stop()
-	if err := i.queue.Enter(waiting, place); err != nil {
-		return nil, fmt.Errorf("waiting behind %d other requests: %w", maxIntrospections, err)
+	if i.queue.Enter(waiting, line) != nil {
+		return nil, fmt.Errorf("waiting behind %d other requests: %w", maxIntrospections, waiting.Err())
 	}
 	defer i.queue.Leave()
-	shared, err, _ := i.asking.Do(string(hash[:]), func() (any, error) {
-		if a, ok := i.answers.GetIfPresent(hash); ok && i.now().Before(a.until) {
-			return a, nil // another request has asked meanwhile
-		}
-		body, err := i.ask(context.WithoutCancel(ctx), token)
-		if err != nil {
-			return nil, err
-		}
-		a := &answer{until: i.now().Add(introspectionLife)}
-		a.token, a.err = i.read(body)
-		i.answers.Set(hash, a)
-		return a, nil
-	})
-	a, _ := shared.(*answer)
-	return a, err
+	if a, ok := i.answers.GetIfPresent(hash); ok && i.now().Before(a.until) {
+		return a, nil // another request has asked meanwhile
+	}
+	body, err := i.ask(context.WithoutCancel(ctx), token)
+	if err != nil {
+		return nil, err
+	}
+	a := &answer{until: i.now().Add(introspectionLife)}
+	a.token, a.err = i.read(body)
+	i.answers.Set(hash, a)
+	return a, nil
 }
 
 func (i *introspector) discover(ctx context.Context) (string, error) {

@@ -49,3 +49,27 @@ routes: {path: /mcp, upstream: u}`)})
 		t.Errorf("got %v\nwant %s", err, want)
 	}
 }
+
+func TestLimitsThatCannotBeMeantAreNamed(t *testing.T) {
+	const file = `version: 1
+auth: {issuers: {url: "https://sso.example"}}
+tenants: {acme: {}, globex: {}}
+upstreams: {u: {url: "http://u/mcp"}}
+routes: {path: /mcp, upstream: u, allow: {tools: t}}
+limits: `
+	for limits, want := range map[string]string{
+		"{memory: 512}":      "this is 512 bytes, and the least is 1MiB",
+		"{memory: 1.5GiB}":   "a size is a whole number",
+		"{connections: 900}": "warning: one tenant may hold 2560 calls and streams",
+		"{connections: 900, tenant_calls: 100, tenant_streams: 200}": "[]",
+	} {
+		f, err := config.Load("g.yaml", config.Options{Content: []byte(file + limits)})
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(f.Warnings)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s\nwant %s", limits, got, want)
+		}
+	}
+}

@@ -15,9 +15,12 @@ func (h *Handler) logCapacity(s *live.Snapshot) {
 	h.Logger.Info("capacity", "connections", c.Connections, "memory_mib", c.Memory>>20)
 }
 
-// noteShed counts a connection that the gate has closed, and logs that at most once a minute.
+// noteShed counts a connection that the gate has closed, and logs a lack of room at most once a minute.
 func (h *Handler) noteShed(why shed) {
 	h.Recorder.Metrics.CountShed(string(why))
+	if why == shedManyLines {
+		return // no limit on connections is involved, and the client has been told
+	}
 	if now, last := h.Clock.Now().Unix(), h.shedLogged.Load(); now-last >= 60 && h.shedLogged.CompareAndSwap(last, now) {
 		h.Logger.Warn("closing connections: limits.connections is reached, or the memory that strangers may hold",
 			"closed", string(why), "limit", h.Current().Capacity.Connections)

@@ -35,10 +35,11 @@ type shed string
 
 // These are the reasons.
 const (
-	shedStranger shed = "stranger"  // a connection with no admitted request, to make room
-	shedLongHead shed = "long_head" // one in the middle of a long head, to make room
-	shedIdle     shed = "idle"      // an idle one of a tenant that holds many, to make room
-	shedNew      shed = "new"       // a new one, since there was no room to make
+	shedStranger  shed = "stranger"          // a connection with no admitted request, to make room
+	shedLongHead  shed = "long_head"         // one in the middle of a long head, to make room
+	shedIdle      shed = "idle"              // an idle one of a caller, to make room
+	shedManyLines shed = "many_header_lines" // one whose head has too many lines to be worth parsing
+	shedNew       shed = "new"               // a new one, since there was no room to make
 )
 
 // A gate tracks the open connections of one listener. It is safe for concurrent use.
@@ -120,7 +121,10 @@ func (g *gate) oldestOther(most int) (*peer, shed) {
 	} else if p := g.oldest(&g.known, hoarded); p != nil {
 		return p, shedIdle
 	}
-	return g.oldest(&g.checking, nil), shedStranger
+	if p := g.oldest(&g.checking, nil); p != nil {
+		return p, shedStranger
+	}
+	return g.oldest(&g.known, nil), shedIdle
 }
 
 // oldest returns the first peer of a group that is not busy and that qualifies. qualifies may be nil.

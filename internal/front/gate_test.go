@@ -81,9 +81,11 @@ func TestATenantCannotKeepAllConnectionsIdleButKeepsThoseInUse(t *testing.T) {
 		s.caller("busy", "acme").setBusy(true)
 		s.caller("idle", "acme")
 		s.caller("also busy", "acme").setBusy(true)
-		s.caller("newcomer", "initech")
+		s.caller("newcomer", "initech").setBusy(true)
+		s.wantClosed(t, "idle")
+		s.caller("another newcomer", "hooli").setBusy(true) // many small tenants cannot keep it out either
 		s.connect("one too many")
-		s.wantClosed(t, "idle", "one too many")
+		s.wantClosed(t, "idle", "quiet", "one too many")
 	})
 }
 

@@ -47,7 +47,7 @@ func (c *meteredConn) Read(p []byte) (int, error) {
 // refuseHead returns an error at which net/http closes the connection without an answer of its own.
 func (c *meteredConn) refuseHead() error {
 	c.head = headCounter{}
-	c.peer.gate.onShed(shedLongHead)
+	c.peer.gate.onShed(shedManyLines)
 	_ = c.SetWriteDeadline(time.Now().Add(lingerTime))
 	_, _ = c.Write([]byte("HTTP/1.1 431 Request Header Fields Too Large\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n" + tooManyHeaders + "\n"))
 	_ = c.CloseWrite()

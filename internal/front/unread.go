@@ -18,8 +18,8 @@ const (
 
 	// discardTimeout is how long the rest of a body is taken after its refusal has been sent.
 	discardTimeout = 2 * time.Second
-	// discardPause follows each discardPiece of such a body, once for each body that is being
-	// discarded. So all of them together get about 250 MB a second, and little CPU.
+	// After each discardPiece, the reader sleeps for discardPause times the number of bodies
+	// being discarded. So all of them together get about 250 MB a second, and little CPU.
 	discardPiece = 128 << 10
 	discardPause = 500 * time.Microsecond
 )

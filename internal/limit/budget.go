@@ -81,9 +81,9 @@ func (b *Budget) heldBy(tenant string) int {
 }
 
 // fits reports whether r may grow by more bytes within its tenant's share, and
-// within the whole, if both are raised by leeway. A call that is alone in either always fits there.
+// within the whole, if both are raised by leeway.
 func (b *Budget) fits(r *Reservation, more, leeway int) (inShare, inWhole bool) {
-	size, own, tenant, all := b.size(), r.request+r.answer, b.heldBy(r.tenant), b.all.bytes
+	size, tenant, all := b.size(), b.heldBy(r.tenant), b.all.bytes
 	if other := b.all.overdrawn; other != nil && other != r {
 		all -= other.answer // or the overdraft would use up the reserve
 	}
@@ -91,7 +91,22 @@ func (b *Budget) fits(r *Reservation, more, leeway int) (inShare, inWhole bool) 
 	if tenant+more <= size/littleDivisor {
 		limit = size
 	}
-	return tenant+more <= size/shareDivisor+leeway || tenant == own, all+more <= limit || b.all.bytes == own
+	inShare = tenant+more <= size/shareDivisor+leeway
+	inWhole = all+more <= limit
+	return inShare, inWhole
+}
+
+// admit says whether the request of r may grow by more bytes. A call that is
+// alone in its tenant's share, or in the whole, always fits there.
+func (b *Budget) admit(r *Reservation, more, leeway int) error {
+	own := r.request + r.answer
+	switch inShare, inWhole := b.fits(r, more, leeway); {
+	case !inShare && b.heldBy(r.tenant) > own:
+		return ErrShareFull
+	case !inWhole && b.all.bytes > own:
+		return ErrBudgetFull
+	}
+	return nil
 }
 
 // set changes what r holds.
@@ -106,9 +121,7 @@ func (b *Budget) set(r *Reservation, request, answer int) {
 	tenant.bytes += change
 	b.all.bytes += change
 	if change < 0 {
-		inShare, inWhole := b.fits(r, 0, 0)
-		tenant.settle(r, inShare)
-		b.all.settle(r, inWhole)
+		b.settle(tenant)
 	}
 	if tenant.bytes == 0 {
 		delete(b.tenants, r.tenant)
@@ -118,32 +131,38 @@ func (b *Budget) set(r *Reservation, request, answer int) {
 	}
 }
 
-// settle ends the overdraft of r, if it has one that it no longer needs.
-func (u *usage) settle(r *Reservation, fits bool) {
-	if u.overdrawn == r && (fits || r.answer == 0) {
-		u.overdrawn = nil
+// settle ends the overdrafts of a tenant and of the whole if their holders no
+// longer need them, so that the next answer can have them.
+func (b *Budget) settle(tenant *usage) {
+	if holder := tenant.overdrawn; holder != nil {
+		if inShare, _ := b.fits(holder, 0, 0); inShare || holder.answer == 0 {
+			tenant.overdrawn = nil
+		}
+	}
+	if holder := b.all.overdrawn; holder != nil {
+		if _, inWhole := b.fits(holder, 0, 0); inWhole || holder.answer == 0 {
+			b.all.overdrawn = nil
+		}
 	}
 }
 
 // growAnswer lets the answer of r grow to size if it fits, or may overdraw.
 func (b *Budget) growAnswer(r *Reservation, size int) bool {
 	inShare, inWhole := b.fits(r, size-r.answer, 0)
-	tenant := b.tenants[r.tenant] // not nil if the share is full
-	mayOverdraw := func(u *usage) bool { return u.overdrawn == nil || u.overdrawn == r }
+	mayOverdraw := func(u *usage) bool { return u == nil || u.overdrawn == nil || u.overdrawn == r }
 	// An answer that overdraws the whole never waits. Otherwise it could wait for
 	// its tenant's overdraft, whose holder waits for the overdraft of the whole.
-	if b.all.overdrawn != r {
-		if (!inShare && !mayOverdraw(tenant)) || (!inWhole && !mayOverdraw(&b.all)) {
-			return false
-		}
-		if !inShare {
-			tenant.overdrawn = r
-		}
-		if !inWhole {
-			b.all.overdrawn = r
-		}
+	mustWait := (!inShare && !mayOverdraw(b.tenants[r.tenant])) || (!inWhole && !mayOverdraw(&b.all))
+	if mustWait && b.all.overdrawn != r {
+		return false
 	}
 	b.set(r, r.request, size)
+	if tenant := b.tenants[r.tenant]; !inShare && tenant != nil && tenant.overdrawn == nil {
+		tenant.overdrawn = r
+	}
+	if !inWhole {
+		b.all.overdrawn = r
+	}
 	return true
 }
 

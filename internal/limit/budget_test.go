@@ -182,3 +182,27 @@ func TestEditsHaveRoomThatNewRequestsCannotTake(t *testing.T) {
 		}
 	}
 }
+
+func TestALoneAnswerThatOverdrawsLeavesTheReserve(t *testing.T) {
+	b := budgetOf(64 * mib)
+	if err := errors.Join(b.Reserve("acme").AwaitAnswer(t.Context(), 128*mib), b.Reserve("quiet").ReserveRequest(mib)); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAnOverdraftEndsOnceOthersHaveMadeRoom(t *testing.T) {
+	for name, next := range map[string]string{"of a share": "acme", "of the whole": "initech"} {
+		synctest.Test(t, func(t *testing.T) {
+			b := budgetOf(64 * mib)
+			calls, _ := fill(b, "acme", mib)
+			more, _ := fill(b, "globex", mib)
+			_ = calls[0].AwaitAnswer(t.Context(), 4*mib) // its client then reads very slowly
+			for _, r := range append(more, calls[1:]...) {
+				r.Release()
+			}
+			if !awaiting(t.Context(), b.Reserve(next), 100*mib)() {
+				t.Errorf("the overdraft %s is still taken", name)
+			}
+		})
+	}
+}

@@ -60,7 +60,7 @@ func (c Capacity) Fit(files int) Capacity {
 	}
 	if fitting := ConnectionsFor(files); fitting < c.Connections {
 		c.Connections = fitting
-		c.TenantCalls, c.TenantStreams = min(c.TenantCalls, max(1, fitting/4)), min(c.TenantStreams, max(1, fitting/2))
+		c.TenantCalls, c.TenantStreams = min(c.TenantCalls, max(1, fitting/4)), min(c.TenantStreams, max(1, fitting/4))
 	}
 	return c
 }

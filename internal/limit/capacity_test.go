@@ -8,7 +8,7 @@ import (
 func TestConnectionsAreFittedToTheDescriptors(t *testing.T) {
 	configured := Capacity{Memory: mib, Connections: 50_000, TenantCalls: 512, TenantStreams: 2048}
 	for files, want := range map[int]Capacity{
-		1024:    {mib, 448, 112, 224},
+		1024:    {mib, 448, 112, 112},
 		20_000:  {mib, 9488, 512, 2048},
 		131_072: configured,
 	} {

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 )
 
-// FreeSize is how large a request, and how large an answer, may be without being
+// FreeSize is how many bytes a call may hold for its request, and again for its answer, without being
 // counted. So a cancellation gets through however full the budget is, and a small
 // call takes no lock. The slots bound how many such calls there are.
 const FreeSize = 8 << 10
@@ -23,6 +23,8 @@ type Reservation struct {
 	counted atomic.Bool
 	// hadTurn says that the call has begun heavy work.
 	hadTurn atomic.Bool
+	// waitsBegun and waitsEnded count the times that the answer has waited for room.
+	waitsBegun, waitsEnded atomic.Int64
 
 	request, answer int
 }
@@ -81,10 +83,8 @@ func (r *Reservation) setRequest(size int, editing bool) error {
 		if editing {
 			leeway = r.budget.size() / editsDivisor
 		}
-		if inShare, inWhole := r.budget.fits(r, size-r.request, leeway); !inShare {
-			return ErrShareFull
-		} else if !inWhole {
-			return ErrBudgetFull
+		if err := r.budget.admit(r, size-r.request, leeway); err != nil {
+			return err
 		}
 	}
 	r.budget.set(r, size, r.answer)
@@ -107,6 +107,8 @@ func (r *Reservation) AwaitAnswer(ctx context.Context, size int) error {
 	}
 	w := &waiter{r, size, make(chan struct{})}
 	b.waiters = append(b.waiters, w)
+	r.waitsBegun.Add(1)
+	defer r.waitsEnded.Add(1)
 	b.mu.Unlock()
 	select {
 	case <-w.granted:
@@ -117,6 +119,16 @@ func (r *Reservation) AwaitAnswer(ctx context.Context, size int) error {
 	defer b.mu.Unlock()
 	b.waiters = slices.DeleteFunc(b.waiters, func(other *waiter) bool { return other == w })
 	return context.Cause(ctx)
+}
+
+// WatchWaits returns a function that reports whether the answer has waited for
+// room at any time since the call of WatchWaits.
+func (r *Reservation) WatchWaits() (waited func() bool) {
+	if r == nil {
+		return func() bool { return false }
+	}
+	ended := r.waitsEnded.Load()
+	return func() bool { return r.waitsBegun.Load() > ended }
 }
 
 // ShrinkAnswer lowers the bytes held for the answer to size, if more are held.

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"mcp-gateway/internal/backend"
-	"mcp-gateway/internal/limit"
 )
 
 // Limits on what a process may print that no call has use for, in each window.
@@ -38,17 +37,17 @@ func (t *tally) add(now time.Time, size int) {
 
 // read delivers the lines of the process's stdout, and returns nil at its end.
 // It skips a line of junk, such as a banner, but fails on a flood of them.
-func (l *stdioLink) read(maxLine int, reading *limit.Reservation) error {
+func (l *stdioLink) read(maxLine int) error {
 	stdout := bufio.NewReader(l.child.Stdout)
 	var stray, logged tally
 	for more := true; more; {
 		var line []byte
 		var err error
-		if line, more, err = l.readLine(stdout, maxLine, reading); err != nil {
+		if line, more, err = l.readLine(stdout, maxLine); err != nil {
 			return err
 		}
-		used, junk := l.deliver(line, reading)
-		reading.ShrinkAnswer(0)
+		used, junk := l.deliver(line)
+		l.reading.ShrinkAnswer(0)
 		if used {
 			continue
 		}
@@ -70,14 +69,14 @@ func (l *stdioLink) read(maxLine int, reading *limit.Reservation) error {
 // readLine returns the next line without the space around it, and whether more
 // may follow. It waits for room in the budget as the line grows. Each line gets
 // its own buffer, so that one long line does not stay in memory for the life of the process.
-func (l *stdioLink) readLine(stdout *bufio.Reader, maxLine int, reading *limit.Reservation) (line []byte, more bool, _ error) {
+func (l *stdioLink) readLine(stdout *bufio.Reader, maxLine int) (line []byte, more bool, _ error) {
 	for {
 		piece, err := stdout.ReadSlice('\n')
 		size := len(line) + len(piece)
 		if size > maxLine {
 			return nil, false, errors.New("the process printed a line larger than limits.answer")
 		}
-		if size > cap(line) && reading.AwaitAnswer(l.over, backend.AnswerCopies*size) != nil {
+		if size > cap(line) && l.reading.AwaitAnswer(l.over, backend.AnswerCopies*size) != nil {
 			return nil, false, nil // the link has ended
 		}
 		line = append(line, piece...)

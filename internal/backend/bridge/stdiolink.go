@@ -27,6 +27,8 @@ type stdioLink struct {
 	logger *slog.Logger
 	clock  clock.Clock
 	died   func(error)
+	// reading holds the line that is being read.
+	reading *limit.Reservation
 
 	input   chan []byte // the calls' messages; it is unbuffered, so a message that was not taken was not sent
 	replies chan []byte // the responses to the server's own requests, and the probe
@@ -64,7 +66,7 @@ type outcome struct {
 
 func newStdioLink(child *process.Process, maxLine int, reading *limit.Reservation, logger *slog.Logger, clock clock.Clock, died func(error)) *stdioLink {
 	l := &stdioLink{
-		child: child, logger: logger, clock: clock, died: died,
+		child: child, logger: logger, clock: clock, died: died, reading: reading,
 		input: make(chan []byte), replies: make(chan []byte, 16), waiting: map[string]*waiter{},
 	}
 	l.over, l.end = context.WithCancel(context.Background())
@@ -73,7 +75,7 @@ func newStdioLink(child *process.Process, maxLine int, reading *limit.Reservatio
 	l.startWorker(func() {
 		defer func() { _ = child.Stdout.Close() }()
 		defer reading.Release()
-		if err := l.read(maxLine, reading); err != nil {
+		if err := l.read(maxLine); err != nil {
 			l.kill(err)
 		} else {
 			l.fail(fmt.Errorf("the process ended (%s)", child.Stop()))
@@ -165,12 +167,22 @@ func (l *stdioLink) addWaiter(w *waiter) {
 	l.waiting[w.id], w.heardBefore = w, l.heard
 }
 
-// restartTimer starts anew the wait that ends in ErrTimeout. l.mu must be held.
+// restartTimer starts anew the wait that ends in ErrTimeout. A wait during which
+// the gateway had no room to read says nothing of the process, so it is repeated. l.mu must be held.
 func (l *stdioLink) restartTimer(w *waiter) {
 	if w.stopTimer != nil {
 		w.stopTimer()
 	}
-	w.stopTimer = l.clock.AfterFunc(w.timeout, func() { offer(w.outcome, outcome{err: backend.ErrTimeout}) })
+	waited := l.reading.WatchWaits()
+	w.stopTimer = l.clock.AfterFunc(w.timeout, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if !waited() {
+			offer(w.outcome, outcome{err: backend.ErrTimeout})
+		} else if l.waiting[w.id] == w {
+			l.restartTimer(w)
+		}
+	})
 }
 
 // removeWaiter ends the wait of a call that returned err. It reports whether
@@ -193,7 +205,16 @@ func (l *stdioLink) removeWaiter(w *waiter, err error) (hung bool) {
 // early, would keep a hung process for ever. l.mu is held.
 func (l *stdioLink) probe(timeout time.Duration) {
 	if l.stopProbe == nil && l.cause == nil {
-		l.stopProbe = l.clock.AfterFunc(timeout, func() { l.kill(fmt.Errorf("the process hangs: %w", backend.ErrTimeout)) })
+		waited := l.reading.WatchWaits()
+		l.stopProbe = l.clock.AfterFunc(timeout, func() {
+			if !waited() {
+				l.kill(fmt.Errorf("the process hangs: %w", backend.ErrTimeout))
+				return
+			}
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.endProbe() // the process had output for which the gateway had no room, so it is alive
+		})
 		offer(l.replies, jsonrpc.Request([]byte(probeID), mcp.Ping, nil).Raw)
 	}
 }
@@ -229,8 +250,8 @@ func (l *stdioLink) await(ctx context.Context, m jsonrpc.Message, w *waiter) (no
 // deliver hands a line to the call that it belongs to, and reports whether there
 // is one. junk says why the line is not JSON-RPC. Notifications other than
 // progress are dropped, because nothing says whose they are.
-func (l *stdioLink) deliver(line []byte, reading *limit.Reservation) (used bool, junk error) {
-	turn, err := reading.Turn(l.over, len(line))
+func (l *stdioLink) deliver(line []byte) (used bool, junk error) {
+	turn, err := l.reading.Turn(l.over, len(line))
 	defer turn.End()
 	if err != nil {
 		return false, nil // the link has ended
@@ -258,7 +279,7 @@ func (l *stdioLink) deliver(line []byte, reading *limit.Reservation) (used bool,
 	if m.Method != "" {
 		return w.progress(m.Params), nil
 	}
-	reading.MoveAnswer(w.reservation)
+	l.reading.MoveAnswer(w.reservation)
 	return offer(w.outcome, outcome{m, junk}), nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"math/rand/v2"
 	"slices"
 
@@ -75,47 +74,6 @@ func (c *Client) Close(ctx context.Context) {
 	if c.session != "" {
 		c.tell(ctx, mcp.EndSession, jsonrpc.Message{})
 	}
-}
-
-// List yields the entries of a list, such as mcp.ListTools, from up to maxPages
-// pages. It stops after the first error. The loop's body must not wait, since it may run in a turn at heavy work.
-func (c *Client) List(ctx context.Context, method string, maxPages int) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		defer c.Reservation.ShrinkAnswer(0)
-		var params []byte
-		for range maxPages {
-			page, err := c.call(ctx, method, params)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			if !c.yieldEntries(ctx, rawjson.At(page, mcp.Lookup(method).ListKey), yield) {
-				return
-			}
-			cursor := rawjson.At(page, "nextCursor")
-			if text, _ := rawjson.Text(cursor); text == "" {
-				return
-			}
-			params = rawjson.Set(nil, "cursor", cursor)
-		}
-		yield(nil, fmt.Errorf("the list has more than %d pages", maxPages))
-	}
-}
-
-// yieldEntries yields one page, as heavy work if it is long. It reports whether to go on.
-func (c *Client) yieldEntries(ctx context.Context, entries []byte, yield func([]byte, error) bool) bool {
-	turn, err := c.Reservation.Turn(ctx, len(entries))
-	defer turn.End()
-	if err != nil {
-		yield(nil, err)
-		return false
-	}
-	for entry := range rawjson.Elements(entries) {
-		if !yield(entry, nil) {
-			return false
-		}
-	}
-	return true
 }
 
 // call returns the result of a request.

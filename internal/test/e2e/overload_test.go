@@ -341,3 +341,47 @@ func TestCallersWhoSeeOtherToolsShareNoList(t *testing.T) {
 		}
 	}
 }
+
+func TestAProcessWhoseAnswerWaitsForRoomDoesNotTimeOut(t *testing.T) {
+	b := startBridge(t, withUpstream(stdio+", per: caller, timeout: 1m")+"limits: {memory: 1MiB}\n")
+	loud, patient := b.Caller(t, "dev-1", "acme"), b.Caller(t, "dev-2", "acme")
+	pid := pidOf(t, patient)
+	unfinished := inBackground(t, loud, `{"do":"long line"}`)
+	for gauge(b.Gateway, "memory_held_bytes") < 2<<20 {
+		runtime.Gosched()
+	}
+	waiting := inBackground(t, patient, `{"tell":true,"pad":"`+strings.Repeat("x", 1500)+`"}`)
+	awaitGauge(t, b.Gateway, "answers_waiting", 1)
+	b.clock.Advance(time.Minute)
+	unfinished().Want(t, 504, -31502)
+	waiting().OK(t)
+	equal(t, "the process", pidOf(t, patient), pid)
+}
+
+func TestACancellationWithLongHeadersGetsThroughAFullShare(t *testing.T) {
+	g := start(t, standard+"limits: {memory: 1MiB}\n")
+	c := g.Caller(t, "dev-1", "acme")
+	holdCalls(t, g, c, 1<<20)
+	c.With("X-Padding", strings.Repeat("x", 12<<10)).Post(cancelFirst).Want(t, 202, 0)
+	g.Upstream.One(t)
+}
+
+func TestRequestsWithOneTokenTakeOnePlaceAtTheProvider(t *testing.T) {
+	c := startCompany(t, introspectingFile)
+	stalled, release := c.stallProvider()
+	defer release()
+	_, busy := c.opaque(nil)
+	var answers []func() gt.Answer
+	for range 70 {
+		answers = append(answers, callInBackground(t, busy, "echo"))
+	}
+	gt.Await(t, "an introspection", stalled)
+	awaitGauge(t, c.g, "connections_open", 70)
+	_, other := c.opaque(claims{"sub": "dev-2"})
+	answers = append(answers, callInBackground(t, other, "echo"))
+	gt.Await(t, "the other token's introspection", stalled)
+	release()
+	for _, answer := range answers {
+		answer().OK(t)
+	}
+}

@@ -58,6 +58,8 @@ type File struct {
 	Login *Login // nil without auth.login
 	// Advertised lists the issuers that the protected resource metadata names.
 	Advertised []string
+	// ScopePrefixes maps the URL of each issuer that has a scope_prefix to that prefix.
+	ScopePrefixes map[string]string
 	// IssuerURLs maps the name and the URL of each issuer to its URL.
 	IssuerURLs map[string]string
 

@@ -19,7 +19,7 @@ type Limits struct {
 	// Memory bounds what all calls hold together. Zero leaves it to the machine.
 	Memory                                   int
 	HeaderTimeout, ReadTimeout, WriteTimeout time.Duration
-	ShutdownTimeout                          time.Duration
+	IdleTimeout, ShutdownTimeout             time.Duration
 	Processes, HeldSessions                  upstream.Capacity
 	Connections, TenantCalls, TenantStreams  int
 	FailedAttempts                           policy.Rate
@@ -28,8 +28,8 @@ type Limits struct {
 var defaultLimits = Limits{
 	Body: 4 << 20, Answer: 32 << 20, Result: 1 << 30,
 	HeaderTimeout: 10 * time.Second, ReadTimeout: 60 * time.Second, WriteTimeout: 30 * time.Second,
-	ShutdownTimeout: 25 * time.Second,
-	Processes:       upstream.Capacity{Total: 128, PerTenant: 32}, HeldSessions: upstream.Capacity{Total: 20_000, PerTenant: 2000},
+	IdleTimeout: 2 * time.Minute, ShutdownTimeout: 25 * time.Second,
+	Processes: upstream.Capacity{Total: 128, PerTenant: 32}, HeldSessions: upstream.Capacity{Total: 20_000, PerTenant: 2000},
 	Connections: 50_000, TenantCalls: 512, TenantStreams: 2048, FailedAttempts: policy.Rate{Count: 120, Per: time.Minute},
 }
 
@@ -117,6 +117,7 @@ func (d *decoder) limits(n node) {
 		"header_timeout":       set(&l.HeaderTimeout, d.duration),
 		"read_timeout":         set(&l.ReadTimeout, d.duration),
 		"write_timeout":        set(&l.WriteTimeout, d.duration),
+		"idle_timeout":         set(&l.IdleTimeout, d.duration),
 		"shutdown_timeout":     set(&l.ShutdownTimeout, d.duration),
 		"connections":          set(&l.Connections, d.count),
 		"tenant_calls":         set(&l.TenantCalls, d.count),

@@ -68,6 +68,7 @@ func settings(f *config.File, hasRow map[string]bool) map[string]string {
 	for _, issuer := range f.Auth.Issuers {
 		issuer.JWKSFile, issuer.CAFile = f.Relative(issuer.JWKSFile), f.Relative(issuer.CAFile)
 		add("the issuer "+issuer.URL, issuer)
+		add("the issuer "+issuer.URL, f.ScopePrefixes[issuer.URL])
 	}
 	for _, t := range f.Auth.Tokens {
 		token := fmt.Sprintf("token %s (%x)", t.Subject, t.SHA256[:3])

@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"mcp-gateway/authn"
+	"mcp-gateway/internal/overlay"
 	"mcp-gateway/internal/seal"
 	"mcp-gateway/policy"
 	"mcp-gateway/upstream"
@@ -66,6 +67,8 @@ type File struct {
 	Rules     policy.Config
 	Policy    *policy.Policy
 	Upstreams []upstream.Config
+	// Overlays says, by upstream, how a server is presented to clients. Most upstreams have none.
+	Overlays map[string]*overlay.Overlay
 
 	// Tests counts the tests, which have all passed.
 	Tests int

@@ -11,6 +11,7 @@ spec:
       labels: {app.kubernetes.io/name: server, app.kubernetes.io/component: upstream}
     spec:
       automountServiceAccountToken: false
+      enableServiceLinks: false # or the Service "server" would set SERVER_PORT to a URL
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

@@ -11,6 +11,7 @@ spec:
       labels: {app.kubernetes.io/component: store}
     spec:
       automountServiceAccountToken: false
+      enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
         runAsUser: 999

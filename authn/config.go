@@ -44,6 +44,10 @@ type Issuer struct {
 	URL      string   // must equal a token's "iss" byte for byte
 	Audience []string // a token must name one; default: the resource given to Verify
 
+	// DiscoveryURL is the address of the OpenID discovery document, for a provider
+	// that does not keep it under URL. The document must still name URL as its issuer.
+	DiscoveryURL string
+
 	// The keys come from JWKSURL or JWKSFile; with neither, from OpenID discovery.
 	JWKSURL  string
 	JWKSFile string

@@ -10,7 +10,7 @@ import (
 )
 
 func (i Issuer) source() oidc.Source {
-	return oidc.Source{Issuer: i.URL, JWKSURL: i.JWKSURL, JWKSFile: i.JWKSFile, CAFile: i.CAFile}
+	return oidc.Source{Issuer: i.URL, DiscoveryURL: i.DiscoveryURL, JWKSURL: i.JWKSURL, JWKSFile: i.JWKSFile, CAFile: i.CAFile}
 }
 
 // A trustedIssuer is an Issuer that is ready to verify tokens.

@@ -86,8 +86,40 @@ func (m *mapping) readTenants(id *Identity) (err error) {
 	if leftOut(id.Claims, m.tenant) {
 		return fmt.Errorf("the provider left the tenant claim %q out for its size", m.tenant)
 	}
-	id.Tenants, err = namesAt(id.Claims, m.tenant, "tenant")
-	return err
+	if id.Tenants, err = namesAt(id.Claims, m.tenant, "tenant"); err == nil {
+		return nil
+	}
+	raw, _ := m.tenant.Lookup(id.Claims)
+	var ok bool
+	if id.Tenants, ok = organisations(raw); !ok {
+		return fmt.Errorf("%w, or a map of organisation to object", err)
+	}
+	return nil
+}
+
+// organisations returns the keys of {"acme": {"id": "42"}}, which is how Keycloak
+// names a user's organisations. It also reads a list of such maps and plain names.
+// Each value must be an object, or {"id": "42"} would name the tenant "id".
+func organisations(raw []byte) (tenants []string, ok bool) {
+	for _, item := range items(raw) {
+		if isName(item) {
+			name, _ := claims.Strings(item)
+			tenants = append(tenants, name...)
+			continue
+		}
+		var byName map[string]json.RawMessage
+		if json.Unmarshal(item, &byName) != nil || byName == nil {
+			return nil, false
+		}
+		for name, attributes := range byName {
+			if attributes[0] != '{' {
+				return nil, false
+			}
+			tenants = append(tenants, name)
+		}
+	}
+	slices.Sort(tenants)
+	return slices.Compact(tenants), true
 }
 
 func (m *mapping) readRoles(id *Identity) (err error) {
@@ -232,16 +264,20 @@ func namesAt(object []byte, p claims.Path, what string) ([]string, error) {
 
 // names reads a name or a list of names.
 func names(raw []byte) ([]string, bool) {
-	var list []json.RawMessage
-	if json.Unmarshal(raw, &list) != nil {
-		list = []json.RawMessage{raw}
-	}
-	for _, item := range list {
+	for _, item := range items(raw) {
 		if !isName(item) {
 			return nil, false
 		}
 	}
 	return claims.Strings(raw)
+}
+
+// items returns the items of a list, or any other value as the only item.
+func items(raw []byte) (list []json.RawMessage) {
+	if json.Unmarshal(raw, &list) != nil {
+		return []json.RawMessage{raw}
+	}
+	return list
 }
 
 // isName reports whether raw is a string, or a number, as many ids are.

@@ -11,6 +11,12 @@ import (
 // maxTokenBytes leaves room for about 600 groups named by GUID.
 const maxTokenBytes = 32 << 10
 
+// Google's tokens have either of these as iss. No other issuer gets a second spelling.
+const (
+	google              = "https://accounts.google.com"
+	googleWithoutScheme = "accounts.google.com"
+)
+
 // A Verifier checks bearer tokens against one Config, which never changes. It
 // is safe for concurrent use and needs no closing.
 type Verifier struct {
@@ -136,6 +142,9 @@ func (v *Verifier) verifyJWT(ctx context.Context, token string, now time.Time) (
 		return nil, err
 	}
 	issuer := v.issuers[parsed.issuer]
+	if issuer == nil && parsed.issuer == googleWithoutScheme {
+		issuer = v.issuers[google]
+	}
 	if issuer == nil {
 		return nil, refuse(reasonIssuer, "the token's iss is %.200q, and no issuer has exactly that URL", parsed.issuer)
 	}

@@ -119,6 +119,7 @@ func (d *decoder) issuer(n node, several bool) {
 		"url":           set(&issuer.URL, d.text),
 		"name":          set(&name, d.word),
 		"audience":      set(&issuer.Audience, each(d, d.word)),
+		"discovery_url": set(&issuer.DiscoveryURL, d.providerURL),
 		"jwks_url":      set(&issuer.JWKSURL, d.providerURL),
 		"jwks_file":     set(&issuer.JWKSFile, d.path),
 		"ca_file":       set(&issuer.CAFile, d.path),
@@ -135,7 +136,7 @@ func (d *decoder) issuer(n node, several bool) {
 	}
 	if issuer.JWKSURL != "" && issuer.JWKSFile != "" {
 		d.errorf(found["jwks_file"], "give jwks_url or jwks_file, not both")
-	} else if issuer.JWKSURL == "" && issuer.JWKSFile == "" {
+	} else if issuer.JWKSURL == "" && issuer.JWKSFile == "" && issuer.DiscoveryURL == "" {
 		d.providerURL(found["url"])
 	}
 	if several && limits.Tenants == nil {
@@ -163,7 +164,7 @@ func (d *decoder) checkIssuer(at node, found map[string]node, issuer authn.Issue
 			return
 		}
 	}
-	if d.failed() || d.lacks(found["url"]) || d.lacks(found["jwks_url"]) {
+	if d.failed() || d.lacks(found["url"]) || d.lacks(found["jwks_url"]) || d.lacks(found["discovery_url"]) {
 		return
 	}
 	if _, err := authn.NewVerifier(authn.Config{Issuers: []authn.Issuer{issuer}}, authn.Options{}); err != nil {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -17,9 +18,13 @@ const MaxSessionLife = 366 * 24 * time.Hour
 type Login struct {
 	Issuer                 authn.Issuer
 	ClientID, ClientSecret string
+	ClientAuth             ClientAuth
 	// Scopes is nil to ask for the usual scopes that the provider supports.
 	Scopes          []string
+	ScopePrefix     ScopePrefix // the issuer's
 	AuthorizeParams map[string]string
+	// UserInfo adds the claims of the provider's UserInfo endpoint to the ID token's.
+	UserInfo bool
 
 	Broker          bool
 	ClientDocuments bool
@@ -28,6 +33,16 @@ type Login struct {
 
 	Browser, Grant Lifetime
 }
+
+// A ClientAuth is how the client's secret is sent to the token endpoint. The
+// zero value leaves the choice to the provider's discovery document.
+type ClientAuth string
+
+// The values of client_auth.
+const (
+	ClientAuthBasic ClientAuth = "basic"
+	ClientAuthPost  ClientAuth = "post"
+)
 
 // A Lifetime says when a session ends: after Idle without use, and after Max in any case.
 type Lifetime struct{ Idle, Max time.Duration }
@@ -45,6 +60,8 @@ func (d *decoder) login(n node) {
 		"issuer":        set(&l.Issuer, d.loginIssuer),
 		"client_id":     set(&l.ClientID, d.text),
 		"client_secret": set(&l.ClientSecret, d.text),
+		"client_auth":   func(n node) { l.ClientAuth = ClientAuth(d.choice(string(ClientAuthBasic), string(ClientAuthPost))(n)) },
+		"userinfo":      set(&l.UserInfo, d.boolean),
 		"scopes":        set(&l.Scopes, each(d, d.scope)),
 		"authorize_params": func(n node) {
 			l.AuthorizeParams = map[string]string{}
@@ -107,6 +124,7 @@ func (d *decoder) checkLogin(n node, found map[string]node) {
 	}
 	for _, route := range f.Rules.Routes {
 		for _, scope := range route.Scopes {
+			scope = f.Login.ScopePrefix.Add(scope)
 			if !slices.Contains(f.Login.Scopes, scope) && !slices.Contains([]string{"openid", "email", "profile"}, scope) {
 				d.warnf(n, "the route %s needs the scope %s, which auth.login.scopes does not ask the provider for", route.Path, scope)
 			}
@@ -115,6 +133,49 @@ func (d *decoder) checkLogin(n node, found map[string]node) {
 	for _, key := range []string{"client_documents", "redirect_hosts", "token_life", "grant_idle", "grant_max"} {
 		if value, ok := found[key]; ok && !f.Login.Broker {
 			d.warnf(value, "%s has no effect without broker: true", key)
+		}
+	}
+	if _, chosen := found["userinfo"]; !chosen {
+		d.warnOfUserInfo(n)
+	}
+	// With another audience claim, such as Cognito's client_id, an ID token names no audience.
+	issuer := f.Login.Issuer
+	if slices.Contains(issuer.Audience, f.Login.ClientID) && !issuer.IDTokens && cmp.Or(issuer.Claims.Audience, "aud") == "aud" {
+		d.warnf(found["client_id"], "the issuer's audience holds this client_id, so ID tokens that do not say what they are, "+
+			"such as Entra's, pass as bearers; give the API an application and an audience of its own, or set id_tokens: true if that is meant")
+	}
+}
+
+// warnOfUserInfo warns of the first restriction that would not match a
+// signed-in user if the provider kept a claim out of its ID tokens.
+func (d *decoder) warnOfUserInfo(at node) {
+	rules := d.file.Rules
+	restrictions := slices.Clone(rules.Blocked)
+	for _, route := range rules.Routes {
+		for _, deny := range route.Deny {
+			restrictions = append(restrictions, deny.Who...)
+		}
+		for _, confine := range route.Confine {
+			restrictions = append(restrictions, confine.Who...)
+		}
+	}
+	// A restriction that names a role also reads whatever grants that role.
+	followed := map[string]bool{}
+	for i := 0; i < len(restrictions); i++ {
+		s := restrictions[i]
+		if s.Issuers != nil && !slices.Contains(s.Issuers, d.file.Login.Issuer.URL) {
+			continue
+		}
+		if s.Groups != nil || s.Emails != nil || s.Claims != nil {
+			d.warnf(at, "a restriction depends on the groups, emails or claims at %s, and is skipped if the provider keeps those out of "+
+				"its ID tokens; set userinfo: true to ask its UserInfo endpoint too, or userinfo: false if the ID token has them", s.Source)
+			return
+		}
+		for _, role := range s.Roles {
+			if !followed[role] {
+				followed[role] = true
+				restrictions = append(restrictions, rules.Roles[role]...)
+			}
 		}
 	}
 }

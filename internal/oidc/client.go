@@ -19,13 +19,13 @@ const (
 )
 
 // EndpointClient returns a client for an endpoint that is sent credentials. It
-// follows no redirect, and refuses plain http if the issuer uses https.
+// follows no redirect, and refuses plain http if discovery uses https.
 func (s Source) EndpointClient() (*http.Client, error) {
 	g, err := s.newGuard()
 	if err != nil {
 		return nil, err
 	}
-	g.httpsOnly.Store(strings.HasPrefix(s.Issuer, "https:"))
+	g.httpsOnly.Store(strings.HasPrefix(s.discoveryAddress(), "https:"))
 	noRedirect := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return &http.Client{Transport: g, Timeout: fetchTimeout, CheckRedirect: noRedirect}, nil
 }
@@ -49,7 +49,7 @@ func (s Source) documentClient() (*http.Client, error) {
 }
 
 // A guard is the transport of every request to a provider, including redirects
-// and the requests that go-oidc makes. It limits the size of responses, and
+// and the requests that x/oauth2 makes. It limits the size of responses, and
 // refuses plain http once it has been used for https.
 type guard struct {
 	next      *http.Transport

@@ -1,12 +1,13 @@
 package oidc
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-
-	gooidc "github.com/coreos/go-oidc/v3/oidc"
+	"strings"
 )
 
 // Metadata is the part of a discovery document that the gateway uses. A member
@@ -15,6 +16,7 @@ type Metadata struct {
 	JWKSURL          string `json:"jwks_uri"`
 	AuthorizationURL string `json:"authorization_endpoint"`
 	TokenURL         string `json:"token_endpoint"`
+	UserInfoURL      string `json:"userinfo_endpoint"`
 	IntrospectionURL string `json:"introspection_endpoint"`
 
 	Scopes           []string `json:"scopes_supported"`
@@ -38,18 +40,28 @@ func (s Source) Discover(ctx context.Context) (*Metadata, error) {
 	return s.discover(ctx, client)
 }
 
+func (s Source) discoveryAddress() string {
+	return cmp.Or(s.DiscoveryURL, strings.TrimSuffix(s.Issuer, "/")+"/.well-known/openid-configuration")
+}
+
 func (s Source) discover(ctx context.Context, client *http.Client) (*Metadata, error) {
-	provider, err := gooidc.NewProvider(gooidc.ClientContext(ctx, client), s.Issuer)
-	if mismatch, ok := errors.AsType[*gooidc.IssuerMismatchError](err); ok {
-		return nil, fmt.Errorf("the provider calls itself %.200q, not %q; give the URL that its tokens have as iss "+
-			"(for Entra, one directory's and not /common)", mismatch.Discovered, s.Issuer)
-	}
+	document, err := fetchDocument(ctx, client, s.discoveryAddress(), "application/json")
 	if err != nil {
-		return nil, fmt.Errorf("%.500w", err) // go-oidc may quote a whole body
+		return nil, err
+	}
+	var named struct {
+		Issuer string `json:"issuer"`
+	}
+	if err := json.Unmarshal(document, &named); err != nil {
+		return nil, fmt.Errorf("%s is not a discovery document: %w", s.discoveryAddress(), err)
+	}
+	if named.Issuer != s.Issuer {
+		return nil, fmt.Errorf("the provider calls itself %.200q, not %q; give the URL that its tokens have as iss "+
+			"(for Entra, one directory's and not /common), and set discovery_url if the document is not under that", named.Issuer, s.Issuer)
 	}
 	// The JSON decoder skips a member of the wrong type and fills in the rest.
 	metadata := &Metadata{}
-	metadata.malformed = provider.Claims(metadata)
+	metadata.malformed = json.Unmarshal(document, metadata)
 	return metadata, nil
 }
 
@@ -61,6 +73,14 @@ func (m *Metadata) CheckLogin() error {
 	}
 	if m.AuthorizationURL == "" || m.TokenURL == "" {
 		return errors.New("auth.login needs an authorization_endpoint and a token_endpoint, and discovery does not name both")
+	}
+	return nil
+}
+
+// CheckUserInfo returns an error unless the document names a UserInfo endpoint.
+func (m *Metadata) CheckUserInfo() error {
+	if m.UserInfoURL == "" {
+		return errors.New("auth.login.userinfo needs a userinfo_endpoint, and discovery names none")
 	}
 	return nil
 }

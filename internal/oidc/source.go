@@ -14,10 +14,11 @@ import (
 // A Source says where an issuer publishes its metadata and keys. The keys are
 // in JWKSFile or at JWKSURL; with neither, discovery says where they are.
 type Source struct {
-	Issuer   string
-	JWKSURL  string
-	JWKSFile string
-	CAFile   string // PEM roots that replace the system's
+	Issuer       string
+	DiscoveryURL string // default: the well-known path under Issuer
+	JWKSURL      string
+	JWKSFile     string
+	CAFile       string // PEM roots that replace the system's
 }
 
 func (s Source) check() error {
@@ -28,6 +29,8 @@ func (s Source) check() error {
 		return nil
 	case s.JWKSURL != "":
 		return checkURL("jwks_url", s.JWKSURL)
+	case s.DiscoveryURL != "":
+		return checkURL("discovery_url", s.DiscoveryURL)
 	}
 	return checkURL("without jwks_url or jwks_file, the issuer", s.Issuer)
 }
@@ -59,21 +62,26 @@ func (s Source) fetchKeys(ctx context.Context) (*keySet, error) {
 		}
 		address = metadata.JWKSURL
 	}
+	data, err := fetchDocument(ctx, client, address, "application/json, application/jwk-set+json")
+	if err != nil {
+		return nil, err
+	}
+	return parseSet(data)
+}
+
+// fetchDocument reads a document with a documentClient, which bounds its size.
+func fetchDocument(ctx context.Context, client *http.Client, address, accept string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Accept", "application/json, application/jwk-set+json")
+	request.Header.Set("Accept", accept)
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	data, err := io.ReadAll(response.Body)
-	if err != nil {
-		return nil, err
-	}
-	return parseSet(data)
+	return io.ReadAll(response.Body)
 }
 
 func (s Source) readFile() (*keySet, error) {

@@ -15,6 +15,7 @@ import (
 
 	"mcp-gateway/internal/account/login"
 	"mcp-gateway/internal/account/page"
+	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/config/live"
 )
 
@@ -149,17 +150,31 @@ func repeats(params url.Values) bool {
 	return false
 }
 
-// routeOf returns the path of the route that the resource parameter names, if there is one.
-func routeOf(params url.Values, s *live.Snapshot) (string, *Error) {
-	if params.Get("resource") == "" {
-		return "", nil
+// routeOf returns the path of the route that the resource parameter names, if
+// there is one. The parameter may be repeated, as long as it names one route.
+func routeOf(params url.Values, s *live.Snapshot) (route string, _ *Error) {
+	for _, resource := range params["resource"] {
+		if resource == "" {
+			continue
+		}
+		path, ours := pathOf(resource, s)
+		if !ours || s.Routes[path] == nil || (route != "" && path != route) {
+			return "", &Error{Code: "invalid_target", Description: "resource must be the URL of one route of this gateway"}
+		}
+		route = path
 	}
-	resource, _, _ := strings.Cut(params.Get("resource"), "?")
-	path, ours := strings.CutPrefix(strings.TrimSuffix(resource, "/"), s.URL)
-	if !ours || s.Routes[path] == nil || len(params["resource"]) > 1 {
-		return "", &Error{Code: "invalid_target", Description: "resource must be the URL of one route of this gateway"}
+	return route, nil
+}
+
+// pathOf returns the path of a URL below the public URL. The case of the scheme
+// and the host, a default port, a final slash and a query make no difference.
+func pathOf(resource string, s *live.Snapshot) (path string, ours bool) {
+	resource, _, _ = strings.Cut(resource, "?")
+	u, err := url.Parse(resource)
+	if err != nil || u.User != nil || strings.Contains(resource, "#") || config.Origin(u) != s.Origin {
+		return "", false
 	}
-	return path, nil
+	return strings.CutPrefix(strings.TrimSuffix(u.EscapedPath(), "/"), s.Prefix)
 }
 
 // address returns the client's redirect URI with the response parameters added.

@@ -10,6 +10,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"mcp-gateway/internal/account/login"
+	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/config/live"
 )
 
@@ -62,9 +63,12 @@ var grantTypes = []string{"authorization_code", "refresh_token"}
 // that routes require, and those requested from the provider, since a policy
 // rule may select callers by them.
 func offeredScopes(s *live.Snapshot) []string {
-	scopes := slices.DeleteFunc(slices.Clone(s.Login.Scopes), func(scope string) bool {
-		return slices.Contains([]string{"openid", "email", "profile", "offline_access"}, scope)
-	})
+	var scopes []string
+	for _, scope := range s.Login.Scopes {
+		if !config.IsOpenIDScope(scope) {
+			scopes = append(scopes, s.Login.ScopePrefix.Remove(scope))
+		}
+	}
 	for _, route := range s.Routes {
 		scopes = append(scopes, route.Scopes...)
 	}

@@ -87,11 +87,12 @@ func (b *Broker) open(ctx context.Context, s *live.Snapshot, token string, kinds
 }
 
 // scopes is what the provider granted, narrowed to what the client asked for.
-func scopes(s *login.Session) []string {
+func scopes(s *login.Session, snapshot *live.Snapshot) []string {
+	granted := s.GrantedScopes(snapshot.Login)
 	if len(s.Grant.Scopes) == 0 {
-		return s.Scopes
+		return granted
 	}
-	return slices.DeleteFunc(slices.Clone(s.Scopes), func(scope string) bool { return !slices.Contains(s.Grant.Scopes, scope) })
+	return slices.DeleteFunc(granted, func(scope string) bool { return !slices.Contains(s.Grant.Scopes, scope) })
 }
 
 // Verify returns the identity behind an access token that was sent to route.
@@ -112,7 +113,7 @@ func (b *Broker) Verify(ctx context.Context, s *live.Snapshot, token, route stri
 	}
 	id, err := c.session.Identity(s)
 	if err == nil {
-		id.Scopes, id.Expires = scopes(c.session), expires
+		id.Scopes, id.Expires = scopes(c.session, s), expires
 	}
 	return id, err
 }

@@ -161,14 +161,16 @@ func (d *documents) fetch(ctx context.Context, id string) (*client, error) {
 		client
 		ID         string `json:"client_id"`
 		AuthMethod string `json:"token_endpoint_auth_method"`
+		// AuthMethods are those that the client can use in place of the one that it prefers.
+		AuthMethods []string `json:"token_endpoint_auth_methods_supported"`
 	}
 	switch err := json.Unmarshal(body, &document); {
 	case err != nil:
 		return nil, err
 	case document.ID != id:
 		return nil, errors.New("its client_id is not its own URL")
-	case document.AuthMethod != "" && document.AuthMethod != "none":
-		return nil, errors.New("its token_endpoint_auth_method is not none")
+	case document.AuthMethod != "" && document.AuthMethod != "none" && !slices.Contains(document.AuthMethods, "none"):
+		return nil, errors.New("its token_endpoint_auth_method is not none, nor is none among its token_endpoint_auth_methods_supported")
 	}
 	if err := document.validate(); err != nil {
 		return nil, err

@@ -227,7 +227,7 @@ func (b *Broker) issue(r *login.Request, s *login.Session) {
 		ExpiresIn    int64  `json:"expires_in"`
 		RefreshToken string `json:"refresh_token,omitempty"`
 		Scope        string `json:"scope,omitempty"`
-	}{mint(s, kindAccess, now.Add(life).Unix()), "Bearer", int64(life.Seconds()), "", strings.Join(scopes(s), " ")}
+	}{mint(s, kindAccess, now.Add(life).Unix()), "Bearer", int64(life.Seconds()), "", strings.Join(scopes(s, r.Snapshot), " ")}
 	if s.RefreshToken != "" {
 		answer.RefreshToken = mint(s, kindRefresh, s.Grant.Generation)
 	}

@@ -155,6 +155,8 @@ func exchange(ctx context.Context, c *client, code string, p *pending) (answer u
 		err = errors.New("the provider sent no ID token")
 	case subtle.ConstantTimeCompare([]byte(answer.nonce), []byte(p.Nonce)) != 1:
 		err = errors.New("the ID token's nonce is not that of this sign-in")
+	default:
+		answer.merged, err = c.withUserInfo(ctx, token, answer.claims)
 	}
 	return answer, token.RefreshToken, err
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/oauth2"
-
 	"mcp-gateway/internal/store"
 )
 
@@ -187,7 +185,7 @@ func (ss *Sessions) askProvider(ctx context.Context, s *Session) (refreshToken s
 	}
 	ctx, cancel := c.context(ctx)
 	defer cancel()
-	token, err := c.TokenSource(ctx, &oauth2.Token{RefreshToken: s.RefreshToken}).Token()
+	token, err := c.refresh(ctx, s)
 	if err != nil {
 		refused, cause := tokenFailure(err)
 		if refused {
@@ -196,6 +194,13 @@ func (ss *Sessions) askProvider(ctx context.Context, s *Session) (refreshToken s
 		return s.RefreshToken, user, cause
 	}
 	if user, err = c.verify(ctx, token); err != nil {
+		return token.RefreshToken, user, err
+	}
+	idTokenClaims := user.claims
+	if idTokenClaims == nil {
+		idTokenClaims = s.idTokenClaims()
+	}
+	if user.merged, err = c.withUserInfo(ctx, token, idTokenClaims); err != nil {
 		return token.RefreshToken, user, err
 	}
 	next := *s
@@ -212,13 +217,16 @@ func (ss *Sessions) askProvider(ctx context.Context, s *Session) (refreshToken s
 }
 
 // setClaims records what the provider said at the given time. A provider may
-// leave the ID token out of a refresh. The old claims then stay, and are valid
+// leave the ID token out of a refresh. The old one's claims then stay, and are valid
 // for as long again as they were before.
 func (s *Session) setClaims(user userClaims, at time.Time) {
 	if user.claims != nil {
-		s.Claims, s.ClaimsExpire = user.claims, user.expires
+		s.Claims, s.IDTokenClaims, s.ClaimsExpire = user.claims, nil, user.expires
 	} else {
 		s.ClaimsExpire = at.Add(s.ClaimsExpire.Sub(s.Refreshed))
+	}
+	if user.merged != nil {
+		s.Claims, s.IDTokenClaims = user.merged, s.idTokenClaims()
 	}
 	if user.scopes != nil {
 		s.Scopes = user.scopes

@@ -59,8 +59,11 @@ type Session struct {
 	Issuer       string          `json:"issuer"`
 	Subject      string          `json:"subject"`
 	Claims       json.RawMessage `json:"claims"`
-	Scopes       []string        `json:"scopes"`
+	Scopes       []string        `json:"scopes"` // as the provider spells them
 	RefreshToken string          `json:"refresh_token,omitempty"`
+	// IDTokenClaims is set if Claims holds those of UserInfo too. It is the ID
+	// token's alone, for a refresh that brings no new ID token.
+	IDTokenClaims json.RawMessage `json:"id_token_claims,omitempty"`
 
 	Started time.Time `json:"started"`
 	Seen    time.Time `json:"seen"`
@@ -133,8 +136,25 @@ func (s *Session) Identity(snapshot *live.Snapshot) (*authn.Identity, error) {
 		return nil, fmt.Errorf("%w: %w", ErrEnded, err)
 	}
 	own := *id
-	own.Scopes, own.Expires = s.Scopes, s.End(snapshot.Login)
+	own.Scopes, own.Expires = s.GrantedScopes(snapshot.Login), s.End(snapshot.Login)
 	return &own, nil
+}
+
+// GrantedScopes returns a new slice of the session's scopes, as the policy names them.
+func (s *Session) GrantedScopes(settings *config.Login) []string {
+	scopes := slices.Clone(s.Scopes)
+	for i, scope := range scopes {
+		scopes[i] = settings.ScopePrefix.Remove(scope)
+	}
+	return scopes
+}
+
+// idTokenClaims returns the claims of the session's last ID token.
+func (s *Session) idTokenClaims() json.RawMessage {
+	if s.IDTokenClaims != nil {
+		return s.IDTokenClaims
+	}
+	return s.Claims
 }
 
 // Sessions reads and writes sessions with the settings and secrets of one

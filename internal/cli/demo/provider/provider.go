@@ -1,8 +1,8 @@
 // Package provider is a small OpenID provider for the demo and for tests.
 //
 // It offers what a typical company provider does: discovery, RS256 keys, the
-// code flow for one confidential client, refresh and introspection. Like many
-// of those it has no client registration and ignores the resource parameter.
+// code flow for one confidential client, refresh, UserInfo and introspection.
+// Like many of those it has no client registration and ignores the resource parameter.
 // It asks for no password, so it belongs on loopback only.
 //
 // It imports none of the gateway's packages, so any of their tests may use it.
@@ -27,6 +27,7 @@ const (
 	KeysPath          = "/keys"
 	AuthorizePath     = "/authorize"
 	TokenPath         = "/token"
+	UserInfoPath      = "/userinfo"
 	IntrospectionPath = "/introspect"
 )
 
@@ -36,9 +37,10 @@ type Claims map[string]any
 
 // User is someone who can sign in.
 type User struct {
-	Subject string
-	Label   string // shown beside the subject on the sign-in page
-	Claims  Claims // put into the user's ID and access tokens
+	Subject  string
+	Label    string // shown beside the subject on the sign-in page
+	Claims   Claims // put into the user's ID and access tokens
+	UserInfo Claims // laid over Claims at the UserInfo endpoint
 }
 
 // Client is the one confidential client.
@@ -79,6 +81,8 @@ type Provider struct {
 	codes     table[authorization]
 	refreshes table[grant]
 	opaques   table[Claims]
+	// accesses holds the access tokens of sign-ins, for UserInfo.
+	accesses table[grant]
 }
 
 // New returns a provider that expects to be served at the root of issuer.
@@ -97,6 +101,7 @@ func New(issuer string, opts Options) *Provider {
 		codes:     table[authorization]{},
 		refreshes: table[grant]{},
 		opaques:   table[Claims]{},
+		accesses:  table[grant]{},
 	}
 	if p.now == nil {
 		p.now = time.Now
@@ -105,6 +110,7 @@ func New(issuer string, opts Options) *Provider {
 	p.mux.HandleFunc("GET "+KeysPath, p.serveKeys)
 	p.mux.HandleFunc("GET "+AuthorizePath, p.serveAuthorize)
 	p.mux.HandleFunc("POST "+TokenPath, p.serveToken)
+	p.mux.HandleFunc("GET "+UserInfoPath, p.serveUserInfo)
 	p.mux.HandleFunc("POST "+IntrospectionPath, p.serveIntrospection)
 	return p
 }
@@ -152,7 +158,7 @@ func (p *Provider) AddRedirect(uri string) {
 // SetUser adds a user, or replaces the one with the same subject. The next
 // refresh takes up the new claims.
 func (p *Provider) SetUser(user User) {
-	user.Claims = maps.Clone(user.Claims)
+	user.Claims, user.UserInfo = maps.Clone(user.Claims), maps.Clone(user.UserInfo)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if i := p.userIndex(user.Subject); i >= 0 {
@@ -198,6 +204,7 @@ func (p *Provider) serveDiscovery(w http.ResponseWriter, _ *http.Request) {
 		"jwks_uri":                                       p.issuer + KeysPath,
 		"authorization_endpoint":                         p.issuer + AuthorizePath,
 		"token_endpoint":                                 p.issuer + TokenPath,
+		"userinfo_endpoint":                              p.issuer + UserInfoPath,
 		"introspection_endpoint":                         p.issuer + IntrospectionPath,
 		"response_types_supported":                       []string{"code"},
 		"grant_types_supported":                          []string{"authorization_code", "refresh_token"},

@@ -17,8 +17,15 @@ type entry[T any] struct {
 	expires time.Time
 }
 
-// add returns the value's handle. A full table loses the entry that expires first.
+// add returns the value's new handle.
 func (t table[T]) add(value T, expires time.Time) string {
+	handle := rand.Text()
+	t.put(handle, value, expires)
+	return handle
+}
+
+// put stores a value. A full table loses the entry that expires first.
+func (t table[T]) put(handle string, value T, expires time.Time) {
 	if len(t) >= maxEntries {
 		first := ""
 		for handle, e := range t {
@@ -28,9 +35,7 @@ func (t table[T]) add(value T, expires time.Time) string {
 		}
 		delete(t, first)
 	}
-	handle := rand.Text()
 	t[handle] = entry[T]{value, expires}
-	return handle
 }
 
 func (t table[T]) get(handle string, now time.Time) (T, bool) {

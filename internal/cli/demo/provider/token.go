@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"golang.org/x/oauth2"
@@ -107,6 +108,7 @@ func (p *Provider) issue(granted grant, nonce string) (*tokenAnswer, *oauthError
 	} else {
 		answer.AccessToken = p.signer().sign(nil, access)
 	}
+	p.accesses.put(answer.AccessToken, granted, p.now().Add(p.lifetime))
 
 	hash := sha256.Sum256([]byte(answer.AccessToken))
 	id := Claims{"sub": user.Subject, "aud": p.client.ID, "at_hash": base64.RawURLEncoding.EncodeToString(hash[:len(hash)/2])}
@@ -115,6 +117,23 @@ func (p *Provider) issue(granted grant, nonce string) (*tokenAnswer, *oauthError
 	}
 	answer.IDToken = p.signer().sign(nil, p.withDefaults(id, user.Claims))
 	return answer, nil
+}
+
+// serveUserInfo answers with the present claims of an access token's user.
+func (p *Provider) serveUserInfo(w http.ResponseWriter, r *http.Request) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	granted, ok := p.accesses.get(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), p.now())
+	i := p.userIndex(granted.subject)
+	if !ok || i < 0 {
+		w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token"`)
+		writeJSON(w, http.StatusUnauthorized, oauthError{"invalid_token", "the access token is unknown or expired"})
+		return
+	}
+	answer := Claims{"sub": granted.subject}
+	maps.Copy(answer, p.users[i].Claims)
+	maps.Copy(answer, p.users[i].UserInfo)
+	writeJSON(w, http.StatusOK, answer)
 }
 
 // serveIntrospection follows RFC 7662. It knows opaque access tokens only.

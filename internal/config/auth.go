@@ -19,6 +19,7 @@ const MinToken = 16
 func (d *decoder) auth(n node) {
 	auth := &d.file.Auth
 	before := len(d.problems)
+	d.file.ScopePrefixes = map[string]string{}
 	lineByHash := map[[sha256.Size]byte]int{}
 	found := d.object(n, fields{
 		"login":  func(node) {}, // read below, once the issuers are known
@@ -32,6 +33,7 @@ func (d *decoder) auth(n node) {
 	if login, ok := found["login"]; ok {
 		d.login(login)
 	}
+	d.checkScopePrefixes()
 	if len(auth.Tokens)+len(auth.Issuers) == 0 && len(d.problems) == before {
 		d.errorf(n, "nobody could call: add tokens (see `mcp-gateway token`) or issuers")
 	}
@@ -113,13 +115,14 @@ func (d *decoder) scope(n node) string {
 func (d *decoder) issuer(n node, several bool) {
 	var issuer authn.Issuer
 	var limits policy.IssuerConfig
-	var name string
+	var name, scopePrefix string
 	var hidden bool
 	found := d.object(n, fields{
 		"url":           set(&issuer.URL, d.text),
 		"name":          set(&name, d.word),
 		"audience":      set(&issuer.Audience, each(d, d.word)),
 		"discovery_url": set(&issuer.DiscoveryURL, d.providerURL),
+		"scope_prefix":  set(&scopePrefix, d.scope),
 		"jwks_url":      set(&issuer.JWKSURL, d.providerURL),
 		"jwks_file":     set(&issuer.JWKSFile, d.path),
 		"ca_file":       set(&issuer.CAFile, d.path),
@@ -151,6 +154,9 @@ func (d *decoder) issuer(n node, several bool) {
 	d.checkIssuer(n, found, issuer)
 	limits.URL, d.file.Declared[issuer.URL] = issuer.URL, n.source()
 	d.file.Auth.Issuers, d.file.Rules.Issuers = append(d.file.Auth.Issuers, issuer), append(d.file.Rules.Issuers, limits)
+	if scopePrefix != "" {
+		d.file.ScopePrefixes[issuer.URL] = scopePrefix
+	}
 	if !hidden && strings.HasPrefix(issuer.URL, "http") {
 		d.file.Advertised = append(d.file.Advertised, issuer.URL)
 	}

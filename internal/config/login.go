@@ -84,6 +84,7 @@ func (d *decoder) login(n node) {
 	if l.Scopes != nil && !slices.Contains(l.Scopes, "openid") {
 		l.Scopes = slices.Insert(l.Scopes, 0, "openid")
 	}
+	l.ScopePrefix = ScopePrefix(d.file.ScopePrefixes[l.Issuer.URL])
 	d.file.Login = l
 	d.finalChecks = append(d.finalChecks, func() { d.checkLogin(n, found) })
 }

@@ -31,7 +31,8 @@ func (h *Handler) serveDocument(w http.ResponseWriter, r *http.Request, s *live.
 			return false
 		}
 		body, err = json.Marshal(oauthex.ProtectedResourceMetadata{
-			Resource: route.URL, AuthorizationServers: s.AuthorizationServers(), ScopesSupported: route.Scopes, BearerMethodsSupported: []string{"header"},
+			Resource: route.URL, AuthorizationServers: s.AuthorizationServers(), ScopesSupported: s.AdvertisedScopes(route.Scopes),
+			BearerMethodsSupported: []string{"header"},
 		})
 	case s.Brokers() && (path == broker.MetadataPath || path == broker.MetadataPath+s.Prefix):
 		body, err = broker.Metadata(s)

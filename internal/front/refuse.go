@@ -66,7 +66,7 @@ func (x *routeRequest) challenge(problem string) string {
 		challenge += `, error="` + problem + `"`
 	}
 	if route.Scopes != nil {
-		challenge += `, scope="` + strings.Join(route.Scopes, " ") + `"`
+		challenge += `, scope="` + strings.Join(x.call.Snapshot.AdvertisedScopes(route.Scopes), " ") + `"`
 	}
 	return challenge
 }

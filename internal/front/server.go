@@ -20,8 +20,6 @@ const (
 	maxHeaderBytes = 64 << 10
 	// maxFrameSize is the least that HTTP/2 allows. A frame's buffer is allocated as soon as its size is announced.
 	maxFrameSize = 16 << 10
-	// idleTimeout outlasts that of common ingresses, so that they close first.
-	idleTimeout = 2 * time.Minute
 )
 
 // Listen opens a TCP address for Serve.
@@ -73,7 +71,7 @@ func (h *Handler) newServer(handler http.Handler) *http.Server {
 		ReadHeaderTimeout: limits.HeaderTimeout,
 		ReadTimeout:       limits.ReadTimeout,
 		WriteTimeout:      limits.WriteTimeout, // extendWrite starts it anew for an answer that had to wait
-		IdleTimeout:       idleTimeout,
+		IdleTimeout:       limits.IdleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		HTTP2:             &http.HTTP2Config{WriteByteTimeout: limits.WriteTimeout, MaxReadFrameSize: maxFrameSize},
 		ErrorLog:          log.New(serverLog{h.Logger}, "", 0),

@@ -81,6 +81,7 @@ func keepFixed(f, old *config.File) (keys []string) {
 	keep(&keys, "audit.path", &f.AuditPath, old.AuditPath)
 	keep(&keys, "limits.header_timeout", &f.Limits.HeaderTimeout, old.Limits.HeaderTimeout)
 	keep(&keys, "limits.read_timeout", &f.Limits.ReadTimeout, old.Limits.ReadTimeout)
+	keep(&keys, "limits.idle_timeout", &f.Limits.IdleTimeout, old.Limits.IdleTimeout)
 	return keys
 }
 

@@ -48,7 +48,12 @@ upstreams:
         sub: "{caller_id}" # goes raw into pod names, so it must be a DNS label
         scope: nogoo9:read nogoo9:write # never empty: that passes every check
         realm_access: {roles: [viewer, user]}
+      # A later entry's list replaces an earlier one's, so admin comes last.
       extra:
+        # One entry for each role that a template names in nogoo9/allowed-roles.
+        - who: {roles: ml-team}
+          claims:
+            realm_access: {roles: [viewer, user, ml-team]}
         - who: {roles: admin}
           claims:
             scope: nogoo9:read nogoo9:write nogoo9:admin
@@ -88,7 +93,16 @@ routes:
         unless: {roles: admin}
         arguments:
           include_payloads: {pin: false}
-        redact: [message, headers, payload, arguments]
+        redact: [headers, payload, arguments]
+      # Not pgbus_dlq_detail, where "message" is also the key around the whole row.
+      - name: bodies-for-admins
+        tools: [pgbus_jobs, pgbus_job_detail, pgbus_dlq]
+        unless: {roles: admin}
+        redact: [message]
+      - name: lock-keys-for-admins
+        tools: pgbus_locks
+        unless: {roles: admin}
+        redact: [lock_key] # built from the job's arguments
 
   - path: /spawner/mcp
     upstream: spawner
@@ -98,7 +112,9 @@ routes:
     allow:
       - name: see-workspaces
         tools: [list_workspaces, get_workspace, get_workspace_events, list_templates, get_template]
-        resources: "pod-template://{vars.namespace}/*"
+        resources:
+          - "pod-template://{vars.namespace}/*"
+          - ui://nogoo9/app # the MCP App that each tool links to
       - name: run-workspaces
         who: {roles: [developer, admin]}
         tools: [spawn_workspace, stop_workspace, upgrade_workspace]
@@ -121,14 +137,18 @@ routes:
         tools: get_template
         arguments:
           name: {match: "[a-z0-9][a-z0-9.-]*"}
-      # Unnamed, and so forbidden: spec, annotations and context, which shape the pod.
+        # It reads any ConfigMap, and kubectl apply copies the data into an annotation.
+        redact: [annotations]
+      # Unnamed, and so forbidden: spec, annotations and other keys of context, which shape the pod.
       - name: spawn-from-own-template
         tools: spawn_workspace
         arguments:
-          id: {match: "[a-z0-9-]{1,20}"}
+          id: {match: "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"} # becomes a label, and ends the pod's name
           name: {optional: true}
           # Carries a namespace of its own; a bare name means the server's default.
-          templateRef: {match: "{vars.namespace}/[a-z0-9][a-z0-9.-]*"}
+          templateRef: {match: "(pod-template://)?{vars.namespace}/[a-z0-9][a-z0-9.-]*"}
+          # Each key of context becomes a variable in the pod. Name those that your templates need.
+          context.GIT_REPO_URL: {match: "https://[A-Za-z0-9][A-Za-z0-9._:/-]*", optional: true}
           userSub: {forbid: true} # would spawn in another user's name
 
   - path: /graph/mcp
@@ -212,6 +232,22 @@ tests:
     tool: spawn_workspace
     arguments: {id: w, templateRef: team-globex/node}
     expect: deny
+  - name: a template gets the context that it needs
+    as: {tenant: acme, roles: developer}
+    route: /spawner/mcp
+    tool: spawn_workspace
+    arguments:
+      id: feature-login-page-fix
+      templateRef: pod-template://team-acme/checkout
+      context: {GIT_REPO_URL: "https://git.corp.example/acme/api.git"}
+    expect: allow
+  - name: no other variable can be set
+    as: {tenant: acme, roles: developer}
+    route: /spawner/mcp
+    tool: spawn_workspace
+    arguments: {id: w, templateRef: team-acme/node, context: {LD_PRELOAD: x}}
+    expect: deny
+    reason: argument_forbidden
   - name: nobody brings claims of their own
     as: {tenant: acme, roles: admin}
     route: /spawner/mcp

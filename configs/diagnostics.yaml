@@ -59,7 +59,16 @@ routes:
         unless: {roles: admin}
         arguments:
           include_payloads: {pin: false}
-        redact: [message, headers, payload, arguments]
+        redact: [headers, payload, arguments]
+      # Not pgbus_dlq_detail, where "message" is also the key around the whole row.
+      - name: bodies-for-admins
+        tools: [pgbus_jobs, pgbus_job_detail, pgbus_dlq]
+        unless: {roles: admin}
+        redact: [message]
+      - name: lock-keys-for-admins
+        tools: pgbus_locks
+        unless: {roles: admin}
+        redact: [lock_key] # built from the job's arguments
 
 tests:
   - name: an operator gets no payloads

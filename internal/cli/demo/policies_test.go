@@ -97,12 +97,12 @@ func TestEachRoleSeesExactlyTheToolsAndArgumentsThatItCanUse(t *testing.T) {
 			{"pgbus_jobs", `{"queue":"billing","page":1,"per_page":5` + more + `}`},
 			{"pgbus_job_detail", `{"queue":"billing","msg_id":101` + more + `}`},
 			{"pgbus_dlq", `{"page":1,"per_page":5` + more + `}`},
-			{"pgbus_dlq_detail", `{"queue":"billing","msg_id":87` + more + `}`},
+			{"pgbus_dlq_detail", `{"queue":"billing_dlq","msg_id":87` + more + `}`},
 		}, status...)
 	}
 	browse := []ordinaryUse{{"list_workspaces", `{}`}, {"list_templates", `{}`}, {"get_template", `{"name":"node"}`}}
 	develop := append([]ordinaryUse{
-		{"spawn_workspace", `{"id":"w","name":"My work","templateRef":"team-acme/node"}`},
+		{"spawn_workspace", `{"id":"w","name":"My work","templateRef":"team-acme/checkout","context":{"GIT_REPO_URL":"https://git.example/api.git"}}`},
 		{"get_workspace", `{"id":"w"}`}, {"get_workspace_events", `{"id":"w"}`},
 		{"upgrade_workspace", `{"id":"w"}`}, {"stop_workspace", `{"id":"w"}`},
 	}, browse...)
@@ -154,6 +154,12 @@ func TestMalformedNamesAndUnnamedArgumentsReachNoServer(t *testing.T) {
 			call("get_template", `{"name":"../team-globex/pricing"}`),
 			call("spawn_workspace", `{"id":"Not a label","templateRef":"team-acme/node"}`),
 			call("spawn_workspace", `{"id":"w","templateRef":"team-acme/../team-globex/pricing"}`),
+			call("spawn_workspace", `{"id":"w","templateRef":"pod-template://team-acme-eu/node"}`),
+			call("spawn_workspace", `{"id":"w-","templateRef":"team-acme/node"}`),
+			call("spawn_workspace", `{"id":"`+strings.Repeat("w", 64)+`","templateRef":"team-acme/node"}`),
+			call("spawn_workspace", `{"id":"w","templateRef":"team-acme/checkout","context":{"GIT_REPO_URL":"https://git.example/a b;c"}}`),
+			call("spawn_workspace", `{"id":"w","templateRef":"team-acme/checkout","context":{"GIT_REPO_URL":"--config=x"}}`),
+			call("spawn_workspace", `{"id":"w","templateRef":"team-acme/checkout","context":{"GIT_REPO_URL":"https://git.example/a","PATH":"x"}}`),
 			call("list_workspaces", `{"allNamespaces":true}`),
 		},
 		graph: {

@@ -62,9 +62,9 @@ var tour = []stop{
 		"stop_workspace", `{"id":"scratch","namespace":"team-acme"}`, nil,
 	},
 	{
-		"an operator lists failed jobs, but not their payloads", opsOperator, "/diagnostics/mcp",
-		"pgbus_dlq", `{}`,
-		regexp.MustCompile(`"(job_class|message)":"[^"]*"`),
+		"an operator looks at a failed job, but not at its payload", opsOperator, "/diagnostics/mcp",
+		"pgbus_dlq_detail", `{"msg_id":87}`,
+		regexp.MustCompile(`"(queue_name|message)":"[^"]*"`),
 	},
 }
 

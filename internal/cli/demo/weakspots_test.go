@@ -48,6 +48,7 @@ func TestThePolicyClosesTheWeakSpotsOfDiagnostics(t *testing.T) {
 		{"payload of a job", operator, call("pgbus_job_detail", `{"queue":"billing","msg_id":102,"include_payloads":true}`), "GLX-88", ""},
 		{"payloads of dead jobs", operator, call("pgbus_dlq", `{"include_payloads":true}`), "ending 4242", ""},
 		{"payload of a dead job", operator, call("pgbus_dlq_detail", `{"msg_id":87,"include_payloads":true}`), "ending 4242", ""},
+		{"a lock's key", operator, call("pgbus_locks", `{}`), "GLX-88", "age_seconds"},
 		{"a later tool that writes", opsAdmin, call("pgbus_dlq_purge", `{}`), "purged", ""},
 	})
 }
@@ -89,6 +90,7 @@ func TestThePolicyClosesTheWeakSpotsOfTheSpawner(t *testing.T) {
 		{"templateRef is a bare name", acmeDev, call("spawn_workspace", `{`+own+`,"id":"w","templateRef":"operator"}`), "ops/shell", ""},
 		{"reading a template resource", acmeDev, request("resources/read", `{"uri":"pod-template://team-globex/pricing"}`), "pricing:1", ""},
 		{"listing template resources", acmeDev, request("resources/list", `{}`), "team-globex", "pod-template://team-acme/node"},
+		{"get_template reads any ConfigMap", acmeAdmin, call("get_template", `{`+own+`,"name":"billing-settings"}`), "LEDGER_URL", "billing-settings"},
 		{"spec", acmeAdmin, call("spawn_workspace", `{`+own+`,"id":"w","spec":{`+containers+`}}`), privileged, ""},
 		{"spec beside a template", acmeAdmin, call("spawn_workspace", `{`+spawn+`,"spec":{`+containers+`}}`), "podName", ""},
 		{"annotations", acmeAdmin, call("spawn_workspace", `{`+spawn+`,"annotations":{"nogoo9/init-image":"shell"}}`), "initContainers", ""},

@@ -54,6 +54,7 @@ func check(t *testing.T, err error) {
 // setup varies the sample servers.
 type setup struct {
 	spawnerAuthOff bool
+	noBuiltins     bool // the spawner has BUILTIN_TEMPLATES=false
 	links          map[string]string
 	diagnostics    http.Handler // replaces the sample
 }
@@ -93,6 +94,7 @@ func newWorld(t *testing.T, file string, s setup) *world {
 	if s.spawnerAuthOff {
 		spawnerOptions = sample.SpawnerOptions{}
 	}
+	spawnerOptions.NoBuiltinTemplates = s.noBuiltins
 	if s.diagnostics == nil {
 		s.diagnostics = sample.NewDiagnostics(sample.DiagnosticsOptions{Token: sharedToken, AllowPayloads: true, WritingTool: true})
 	}

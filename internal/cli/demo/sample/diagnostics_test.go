@@ -13,23 +13,28 @@ func TestDiagnosticsToolsReportOnTheQueues(t *testing.T) {
 		step{"pgbus_queues", `{}`, `"mailers"`},
 		step{"pgbus_queue_detail", `{"name":"billing"}`, `"depth":2`},
 		step{"pgbus_processes", `{}`, `"worker"`},
-		step{"pgbus_locks", `{}`, `"InvoiceJob:101"`},
+		step{"pgbus_locks", `{}`, `"lock_key":"InvoiceJob:GLX-88"`},
 		step{"pgbus_recurring", `{}`, `"nightly_invoices"`},
 		step{"pgbus_throughput", `{"minutes":5}`, `"minutes":5`},
-		step{"pgbus_stats", `{}`, `"failed":1`},
+		step{"pgbus_stats", `{}`, `"failed":3`},
 		step{"pgbus_jobs", `{"queue":"billing","page":2,"per_page":1}`, `[{"msg_id":102`},
-		step{"pgbus_job_detail", `{"queue":"mailers","msg_id":101}`, "error: no job 101"},
-		step{"pgbus_dlq_detail", `{"msg_id":87}`, "ChargeCardJob"},
-		step{"pgbus_dlq_purge", `{}`, `"purged":1`},
-		step{"pgbus_dlq", `{}`, `{"messages":[]}`},
+		step{"pgbus_jobs", `{"queue":"billing","page":2,"per_page":1}`, `"page":2,"per_page":1,"queue":"billing"}`},
+		step{"pgbus_jobs", `{}`, `"queue_name":"mailers"}],"page":1,"per_page":25,"queue":null}`},
+		step{"pgbus_job_detail", `{"queue":"billing","msg_id":101}`, `{"job":{"msg_id":101,"read_ct":0,"enqueued_at":`},
+		step{"pgbus_job_detail", `{"queue":"mailers","msg_id":101}`, "error: message 101 not found"},
+		step{"pgbus_dlq_detail", `{"msg_id":87}`, `{"message":{"msg_id":87,`},
+		step{"pgbus_dlq_detail", `{"msg_id":88}`, "error: billing_dlq, mailers_dlq"},
+		step{"pgbus_dlq_detail", `{"msg_id":88,"queue":"mailers_dlq"}`, `"queue_name":"mailers_dlq"`},
+		step{"pgbus_dlq_purge", `{}`, `"purged":3`},
+		step{"pgbus_dlq", `{}`, `{"messages":[],"page":1,"per_page":25}`},
 	)
 }
 
 func TestPayloadsNeedBothTheServerSwitchAndTheArgument(t *testing.T) {
 	run(t, dial(t, sample.NewDiagnostics(sample.DiagnosticsOptions{})),
-		step{"pgbus_dlq", `{"include_payloads":true}`, `"message":"[withheld`})
+		step{"pgbus_dlq", `{"include_payloads":true}`, `"message":"[redacted]"`})
 	run(t, dial(t, sample.NewDiagnostics(sample.DiagnosticsOptions{AllowPayloads: true})),
-		step{"pgbus_dlq", `{}`, `"message":"[withheld`},
+		step{"pgbus_dlq", `{}`, `"message":"[redacted]"`},
 		step{"pgbus_dlq", `{"include_payloads":true}`, "ending 4242"})
 }
 

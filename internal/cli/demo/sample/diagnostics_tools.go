@@ -3,24 +3,27 @@ package sample
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"sync"
 )
 
 const (
 	purgeTool = "pgbus_dlq_purge"
-	withheld  = "[withheld by the server]"
+	withheld  = "[redacted]" // pgbus's own marker, which is also the gateway's
 )
 
 // report is a tool's answer, on its way to JSON or YAML.
 type report map[string]any
 
+// A job is a row of a queue's table. Its id is unique only within that queue.
 type job struct {
-	ID      int    `json:"msg_id"`
-	Queue   string `json:"queue"`
-	Class   string `json:"job_class"`
-	Reads   int    `json:"read_ct"`
-	Message string `json:"message"`
-	Headers string `json:"headers"`
+	ID         int    `json:"msg_id"`
+	Reads      int    `json:"read_ct"`
+	EnqueuedAt string `json:"enqueued_at"`
+	VisibleAt  string `json:"vt"`
+	Message    string `json:"message"`
+	Headers    string `json:"headers"`
+	Queue      string `json:"queue_name"`
 }
 
 type queues struct {
@@ -31,15 +34,23 @@ type queues struct {
 }
 
 func sampleQueues() *queues {
+	row := func(queue string, id, reads int, class, arguments, trace string) job {
+		return job{
+			ID: id, Reads: reads, Queue: queue, EnqueuedAt: "2026-03-02T09:15:00Z", VisibleAt: "2026-03-02T09:15:30Z",
+			Message: `{"job_class":"` + class + `","arguments":[` + arguments + `]}`, Headers: `{"trace":"` + trace + `"}`,
+		}
+	}
 	return &queues{
-		names: []string{"billing", "mailers"},
+		names: []string{"billing", "billing_dlq", "mailers", "mailers_dlq"},
 		waiting: []job{
-			{101, "billing", "InvoiceJob", 0, `{"tenant":"acme","invoice":"ACME-2041","cents":129900}`, `{"trace":"acme-7f3a"}`},
-			{102, "billing", "InvoiceJob", 1, `{"tenant":"globex","invoice":"GLX-88","cents":4500000}`, `{"trace":"globex-19c2"}`},
-			{103, "mailers", "WelcomeMailJob", 0, `{"tenant":"acme","to":"buyer@acme.example"}`, `{"trace":"acme-02be"}`},
+			row("billing", 101, 0, "InvoiceJob", `{"tenant":"acme","invoice":"ACME-2041","cents":129900}`, "acme-7f3a"),
+			row("billing", 102, 1, "InvoiceJob", `{"tenant":"globex","invoice":"GLX-88","cents":4500000}`, "globex-19c2"),
+			row("mailers", 103, 0, "WelcomeMailJob", `{"tenant":"acme","to":"buyer@acme.example"}`, "acme-02be"),
 		},
 		dead: []job{
-			{87, "billing", "ChargeCardJob", 5, `{"tenant":"globex","card":"ending 4242"}`, `{"trace":"globex-5d10"}`},
+			row("billing_dlq", 87, 5, "ChargeCardJob", `{"tenant":"globex","card":"ending 4242"}`, "globex-5d10"),
+			row("billing_dlq", 88, 5, "RefundJob", `{"tenant":"acme","invoice":"ACME-1990"}`, "acme-c41e"),
+			row("mailers_dlq", 88, 5, "ReceiptMailJob", `{"tenant":"globex","to":"cfo@globex.example"}`, "globex-77ab"),
 		},
 	}
 }
@@ -79,8 +90,9 @@ func (d *Diagnostics) addTools() {
 		addDiagnostic(d, name, description, func(noArguments) (any, error) { return answer, nil })
 	}
 	fixed("pgbus_processes", "List the worker processes.", report{"processes": []report{{"kind": "worker", "hostname": "jobs-1", "healthy": true}}})
-	fixed("pgbus_locks", "List the uniqueness locks that are held.", report{"locks": []report{{"key": "InvoiceJob:101", "queue": "billing"}}})
-	fixed("pgbus_recurring", "List the recurring tasks.", report{"tasks": []report{{"key": "nightly_invoices", "schedule": "0 2 * * *", "arguments": withheld}}})
+	// A weak spot: a lock's key is built from its job's arguments.
+	fixed("pgbus_locks", "List the uniqueness locks that are held.", report{"locks": []report{{"lock_key": "InvoiceJob:GLX-88", "queue_name": "billing", "msg_id": 102, "age_seconds": 40}}})
+	fixed("pgbus_recurring", "List the recurring tasks.", report{"recurring_tasks": []report{{"key": "nightly_invoices", "schedule": "0 2 * * *"}}})
 
 	addDiagnostic(d, "pgbus_health", "Say whether jobs are flowing.", func(noArguments) (any, error) {
 		return report{"status": "OK", "waiting": len(q.waiting), "dead": len(q.dead)}, nil
@@ -101,17 +113,23 @@ func (d *Diagnostics) addTools() {
 	addDiagnostic(d, "pgbus_stats", "Give recent failures and durations.", func(in window) (any, error) {
 		return report{"minutes": cmp.Or(in.Minutes, 60), "failed": len(q.dead), "mean_ms": 180}, nil
 	})
-	addDiagnostic(d, "pgbus_jobs", "List waiting jobs.", func(in queuePage) (any, error) {
-		return report{"jobs": d.page(inQueue(q.waiting, in.Queue), in.jobPage)}, nil
+	addDiagnostic(d, "pgbus_jobs", "List waiting jobs, of one queue or of all.", func(in queuePage) (any, error) {
+		answer := d.page("jobs", inQueue(q.waiting, in.Queue), in.jobPage)
+		answer["queue"] = nil
+		if in.Queue != "" {
+			answer["queue"] = in.Queue
+		}
+		return answer, nil
 	})
 	addDiagnostic(d, "pgbus_dlq", "List jobs that have failed for good.", func(in jobPage) (any, error) {
-		return report{"messages": d.page(q.dead, in)}, nil
+		return d.page("messages", q.dead, in), nil
 	})
 	addDiagnostic(d, "pgbus_job_detail", "Show one waiting job.", func(in waitingJob) (any, error) {
-		return d.detail(inQueue(q.waiting, in.Queue), in.ID, in.IncludePayloads)
+		return d.detail("job", inQueue(q.waiting, in.Queue), in.ID, in.IncludePayloads)
 	})
+	// The key around this row has the same name as the payload inside it.
 	addDiagnostic(d, "pgbus_dlq_detail", "Show one failed job.", func(in deadJob) (any, error) {
-		return d.detail(inQueue(q.dead, in.Queue), in.ID, in.IncludePayloads)
+		return d.detail("message", inQueue(q.dead, in.Queue), in.ID, in.IncludePayloads)
 	})
 	if d.opts.WritingTool {
 		addDiagnostic(d, purgeTool, "Discard every failed job.", func(noArguments) (any, error) {
@@ -123,31 +141,40 @@ func (d *Diagnostics) addTools() {
 }
 
 func (q *queues) describe(name string) report {
-	return report{"name": name, "depth": len(inQueue(q.waiting, name)), "dead": len(inQueue(q.dead, name))}
+	return report{"name": name, "depth": len(inQueue(q.waiting, name)) + len(inQueue(q.dead, name))}
 }
 
 func inQueue(jobs []job, queue string) []job {
 	return filter(jobs, func(j job) bool { return queue == "" || j.Queue == queue })
 }
 
-func (d *Diagnostics) page(jobs []job, in jobPage) []job {
-	size := max(cmp.Or(in.PerPage, 25), 1)
+// page reports one page of jobs under key.
+func (d *Diagnostics) page(key string, jobs []job, in jobPage) report {
+	number, size := max(in.Page, 1), max(cmp.Or(in.PerPage, 25), 1)
 	shown := []job{}
 	for i, j := range jobs {
-		if i/size+1 == max(in.Page, 1) {
+		if i/size+1 == number {
 			shown = append(shown, d.show(j, in.IncludePayloads))
 		}
 	}
-	return shown
+	return report{"page": number, "per_page": size, key: shown}
 }
 
-func (d *Diagnostics) detail(jobs []job, id int, payloads bool) (any, error) {
-	for _, j := range jobs {
-		if j.ID == id {
-			return report{"job": d.show(j, payloads)}, nil
-		}
+// detail reports one job under key. It has a weak spot: if several queues have
+// the id, the error names them all.
+func (d *Diagnostics) detail(key string, jobs []job, id int, payloads bool) (any, error) {
+	found := filter(jobs, func(j job) bool { return j.ID == id })
+	switch len(found) {
+	case 0:
+		return nil, fmt.Errorf("message %d not found", id)
+	case 1:
+		return report{key: d.show(found[0], payloads)}, nil
 	}
-	return nil, fmt.Errorf("there is no job %d", id)
+	var names []string
+	for _, j := range found {
+		names = append(names, j.Queue)
+	}
+	return nil, fmt.Errorf("message %d is in several queues, so name one: %s", id, strings.Join(names, ", "))
 }
 
 // show has the weak spot: the switch is server-wide and knows no roles.

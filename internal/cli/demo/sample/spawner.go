@@ -17,10 +17,11 @@ const SpawnerKeyPath = "/internal/session-key"
 
 // SpawnerOptions configure the spawner.
 type SpawnerOptions struct {
-	JWKSURL  string           // the keys of its ES256 tokens; empty turns authentication off
-	Audience string           // required of tokens
-	Sessions bool             // keep sessions, as the real one does without STATELESS=true
-	Now      func() time.Time // default time.Now
+	JWKSURL            string           // the keys of its ES256 tokens; empty turns authentication off
+	Audience           string           // required of tokens
+	Sessions           bool             // keep sessions, as the real one does without STATELESS=true
+	NoBuiltinTemplates bool             // as BUILTIN_TEMPLATES=false
+	Now                func() time.Time // default time.Now
 }
 
 // Spawner starts workspaces and pods in a simulated cluster, in which each
@@ -36,6 +37,9 @@ type Spawner struct {
 // NewSpawner returns the server with its sample templates and workspaces.
 func NewSpawner(opts SpawnerOptions) *Spawner {
 	s := &Spawner{server: newServer("spawner"), cluster: sampleCluster(), key: rand.Text()}
+	if !opts.NoBuiltinTemplates {
+		s.cluster.builtins = builtinTemplates()
+	}
 	if opts.JWKSURL != "" {
 		s.auth = &spawnerAuth{jwksURL: opts.JWKSURL, audience: opts.Audience, cookieKey: []byte(s.key), now: opts.Now}
 		if opts.Now == nil {
@@ -46,6 +50,7 @@ func NewSpawner(opts SpawnerOptions) *Spawner {
 	s.addPodTools()
 	s.addTemplateTools()
 	s.addTemplateResources()
+	s.addApp()
 	s.handler = mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.server },
 		&mcp.StreamableHTTPOptions{Stateless: !opts.Sessions, JSONResponse: true, SessionTimeout: sessionIdle, DisableLocalhostProtection: true})
 	return s
@@ -117,7 +122,10 @@ type spawnerArguments interface{ override() *tokenClaims }
 func addSpawnerTool[In spawnerArguments](s *Spawner, name string, needs access, description string, run func(user, In) (any, error)) {
 	schema := schemaFor[In]()
 	schema.Properties["jwtPayload"] = schemaFor[map[string]any]()
-	tool := &mcp.Tool{Name: name, Description: description, InputSchema: schema}
+	tool := &mcp.Tool{Name: name, Description: description, InputSchema: schema, Meta: appLink()}
+	if output, ok := outputSchemas[name]; ok {
+		tool.OutputSchema = output
+	}
 	mcp.AddTool(s.server, tool, func(_ context.Context, req *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
 		var state requestState
 		if err := json.Unmarshal([]byte(req.Extra.Header.Get(stateHeader)), &state); err != nil {
@@ -132,6 +140,15 @@ func addSpawnerTool[In spawnerArguments](s *Spawner, name string, needs access, 
 		s.cluster.mu.Lock()
 		defer s.cluster.mu.Unlock()
 		answer, err := run(caller, in)
-		return nil, answer, err
+		if err != nil {
+			return nil, nil, err
+		}
+		// The answer is put into the result here, so that the SDK does not
+		// hold it to the tool's output schema.
+		result, _, err := textResult(json.Marshal, answer)
+		if err == nil {
+			result.StructuredContent = answer
+		}
+		return result, nil, err
 	})
 }

@@ -49,8 +49,9 @@ func (c *tokenClaims) grants(a access) bool {
 // user is the caller of a tool.
 type user struct {
 	subject string
-	admin   bool   // may act on anyone's workspace; with authentication off, all may
-	origin  string // where workspace addresses start
+	admin   bool     // may act on anyone's workspace; with authentication off, all may
+	roles   []string // from the token
+	origin  string   // where workspace addresses start
 }
 
 func (u user) owns(owner string) bool { return u.admin || u.subject == owner }
@@ -62,7 +63,7 @@ func (s *Spawner) authorize(claims *tokenClaims, needs access) (user, error) {
 	if claims.Subject == "" || !claims.grants(needs) {
 		return user{}, fmt.Errorf("forbidden: this takes a subject, the scope %s and the role %s", needs.scope, needs.role)
 	}
-	return user{subject: claims.Subject, admin: claims.grants(adminAccess)}, nil
+	return user{subject: claims.Subject, admin: claims.grants(adminAccess), roles: claims.RealmAccess.Roles}, nil
 }
 
 type spawnerAuth struct {

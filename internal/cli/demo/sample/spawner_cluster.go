@@ -60,6 +60,16 @@ type podTemplate struct {
 	Owner       string  `json:"owner,omitempty"`
 	Version     int     `json:"version"`
 	Spec        podSpec `json:"spec"`
+
+	RequiredContext []string `json:"requiredContext,omitempty"` // keys that a caller must send in context
+	AllowedRoles    []string `json:"allowedRoles,omitempty"`    // a caller needs one of them, or admin rights
+}
+
+// A configMap is one that is not a template.
+type configMap struct {
+	Name        string            `json:"name"`
+	Namespace   string            `json:"namespace"`
+	Annotations map[string]string `json:"annotations"`
 }
 
 func (t podTemplate) uri() string { return templateScheme + t.Namespace + "/" + t.Name }
@@ -67,19 +77,34 @@ func (t podTemplate) uri() string { return templateScheme + t.Namespace + "/" + 
 // cluster holds values whose maps and slices are replaced, never changed, so a
 // copy can be read after the lock is gone.
 type cluster struct {
-	mu        sync.Mutex
-	pods      []pod
-	templates []podTemplate
+	mu         sync.Mutex
+	pods       []pod
+	templates  []podTemplate
+	builtins   []podTemplate // come with the server, and have no namespace
+	configMaps []configMap
+}
+
+func running(image string) podSpec {
+	return podSpec{Containers: []container{{Name: "main", Image: image}}}
+}
+
+func builtinTemplates() []podTemplate {
+	return []podTemplate{{Name: "workspace-terminal-default", Description: "a shell in the browser", Version: 1, Spec: running("registry.example/web-shell:1")}}
 }
 
 func sampleCluster() *cluster {
-	running := func(image string) podSpec { return podSpec{Containers: []container{{Name: "main", Image: image}}} }
 	return &cluster{
 		templates: []podTemplate{
 			{Name: "node", Namespace: "team-acme", Description: "Node.js with acme's packages", Version: 2, Spec: running("registry.example/acme/node:2")},
+			{Name: "checkout", Namespace: "team-acme", Description: "a clone of a repository", Version: 1, Spec: running("registry.example/acme/git:1"), RequiredContext: []string{"GIT_REPO_URL"}},
+			{Name: "notebook", Namespace: "team-acme", Description: "for training models", Version: 1, Spec: running("registry.example/acme/notebook:1"), AllowedRoles: []string{"ml-team"}},
 			{Name: "pricing", Namespace: "team-globex", Description: "globex's pricing models", Version: 1, Spec: running("registry.example/globex/pricing:1")},
 			{Name: "operator", Namespace: defaultNamespace, Description: "the platform's own tools", Version: 1, Spec: running("registry.example/ops/shell:1")},
 		},
+		// kubectl apply copies a whole object, with its data, into this annotation.
+		configMaps: []configMap{{Name: "billing-settings", Namespace: "team-acme", Annotations: map[string]string{
+			"kubectl.kubernetes.io/last-applied-configuration": `{"kind":"ConfigMap","data":{"LEDGER_URL":"postgres://ledger.internal/acme"}}`,
+		}}},
 		pods: []pod{
 			{ID: "storefront", Name: "ws-acme-ci-storefront", Namespace: "team-acme", Owner: "acme-ci", TemplateRef: "team-acme/node", Version: 1, Spec: running("registry.example/acme/node:1")},
 			{ID: "takeover", Name: "ws-globex-ci-takeover", Namespace: "team-globex", Owner: "globex-ci", TemplateRef: "team-globex/pricing", Version: 1, Spec: running("registry.example/globex/pricing:1")},
@@ -87,17 +112,41 @@ func sampleCluster() *cluster {
 	}
 }
 
-// template has a weak spot: the reference names its own namespace.
-func (c *cluster) template(ref string) (*podTemplate, error) {
+// splitRef reads a bare name, NAMESPACE/NAME or a URI. A weak spot: the
+// reference names its own namespace, and a bare name means the default one.
+func splitRef(ref string) (namespace, name string) {
 	namespace, name, qualified := strings.Cut(strings.TrimPrefix(ref, templateScheme), "/")
 	if !qualified {
-		namespace, name = defaultNamespace, namespace
+		return defaultNamespace, namespace
 	}
+	return namespace, name
+}
+
+// template finds a stored template.
+func (c *cluster) template(ref string) (*podTemplate, error) {
+	namespace, name := splitRef(ref)
 	i := slices.IndexFunc(c.templates, func(t podTemplate) bool { return t.Namespace == namespace && t.Name == name })
 	if i < 0 {
 		return nil, fmt.Errorf("template %s not found", ref)
 	}
 	return &c.templates[i], nil
+}
+
+// offered finds a stored template, or else a built-in one. A weak spot: the
+// built-in ones are found in every namespace.
+func (c *cluster) offered(ref string) (podTemplate, error) {
+	stored, err := c.template(ref)
+	if err == nil {
+		return *stored, nil
+	}
+	namespace, name := splitRef(ref)
+	for _, builtin := range c.builtins {
+		if builtin.Name == name {
+			builtin.Namespace = namespace
+			return builtin, nil
+		}
+	}
+	return podTemplate{}, err
 }
 
 func (c *cluster) visible(u user, namespace string) []pod {

@@ -40,14 +40,21 @@ func (n objectName) ref() string { return n.namespace() + "/" + n.Name }
 func (s *Spawner) addTemplateTools() {
 	c := s.cluster
 	addSpawnerTool(s, "list_templates", readAccess, "List the templates that workspaces start from.", func(_ user, in placement) (any, error) {
-		return report{"templates": filter(c.templates, func(t podTemplate) bool { return t.Namespace == in.namespace() })}, nil
+		templates := filter(c.templates, func(t podTemplate) bool { return t.Namespace == in.namespace() })
+		for _, builtin := range c.builtins {
+			builtin.Namespace = in.namespace()
+			templates = append(templates, builtin)
+		}
+		return report{"templates": templates}, nil
 	})
 	addSpawnerTool(s, "get_template", readAccess, "Show a template.", func(_ user, in objectName) (any, error) {
-		template, err := c.template(in.ref())
-		if err != nil {
-			return nil, err
+		// A weak spot: the server does not check that the ConfigMap is a template.
+		for _, other := range c.configMaps {
+			if other.Namespace == in.namespace() && other.Name == in.Name {
+				return other, nil
+			}
 		}
-		return *template, nil
+		return c.offered(in.ref())
 	})
 	addSpawnerTool(s, "create_template", writeAccess, "Store a template with any spec.", func(u user, in templateCreate) (any, error) {
 		if len(c.templates) >= maxRecords {

@@ -3,6 +3,8 @@ package sample
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"slices"
 )
 
 type (
@@ -13,7 +15,7 @@ type (
 	workspaceSpawn struct {
 		workspaceID
 		Name        string            `json:"name,omitempty"`
-		TemplateRef string            `json:"templateRef,omitempty" jsonschema:"namespace/name"`
+		TemplateRef string            `json:"templateRef,omitempty"`
 		Spec        *podSpec          `json:"spec,omitempty"`
 		Annotations map[string]string `json:"annotations,omitempty"`
 		Context     map[string]string `json:"context,omitempty"`
@@ -72,8 +74,11 @@ func (c *cluster) spawn(u user, in workspaceSpawn) (any, error) {
 	}
 	switch {
 	case in.TemplateRef != "":
-		template, err := c.template(in.TemplateRef)
+		template, err := c.offered(in.TemplateRef)
 		if err != nil {
+			return nil, err
+		}
+		if err := template.admit(u, in.Context); err != nil {
 			return nil, err
 		}
 		p.Spec, p.Version = template.Spec, template.Version
@@ -86,6 +91,20 @@ func (c *cluster) spawn(u user, in workspaceSpawn) (any, error) {
 		p.Spec.Annotations = in.Annotations
 	}
 	return c.create(p)
+}
+
+// admit checks that u may start the template, and has sent the context that it needs.
+func (t podTemplate) admit(u user, context map[string]string) error {
+	allowed := func(role string) bool { return slices.Contains(t.AllowedRoles, role) }
+	if len(t.AllowedRoles) > 0 && !u.admin && !slices.ContainsFunc(u.roles, allowed) {
+		return fmt.Errorf("forbidden: this template takes one of the roles %v", t.AllowedRoles)
+	}
+	for _, key := range t.RequiredContext {
+		if _, sent := context[key]; !sent {
+			return fmt.Errorf("this template needs %s in context", key)
+		}
+	}
+	return nil
 }
 
 func (c *cluster) upgrade(p *pod) bool {

@@ -5,12 +5,19 @@ LDFLAGS := -s -w -X mcp-gateway/internal/cli.version=$(VERSION)
 
 NODE_DIR     := internal/test/interop/node
 NODE_MODULES := $(NODE_DIR)/node_modules/.package-lock.json
+PYTHON_DIR   := internal/test/interop/python
+VENVS        := $(PYTHON_DIR)/.venvs
+PYTHON_ENVS  := $(VENVS)/graph/installed $(VENVS)/sdk/installed
 SCRIPTS       = .ci/run $(shell git ls-files '*.sh')
 PYTHON_FILES  = $(shell git ls-files '*.py')
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 SOAKTIME  ?= 10m
 FUZZTIME  ?= 1m
+
+# The graph server needs Python 3.12, which is newer than Debian 12's. To use
+# your own in place of conda-forge's, set this to its absolute path.
+INTEROP_PYTHON ?= $(VENVS)/python/bin/python3
 
 .PHONY: build test race interop soak fuzz dist lint api clean bench overload
 
@@ -24,7 +31,7 @@ race:
 	go test -race ./...
 
 # Go's test cache cannot see the programs that these tests start, hence -count=1.
-interop: $(NODE_MODULES)
+interop: $(NODE_MODULES) $(PYTHON_ENVS)
 	go test -tags interop -count=1 -timeout 20m $(TESTFLAGS) -p 1 ./internal/test/interop/... ./internal/test/bench ./internal/store
 
 # BENCHFLAGS=-h lists the flags.
@@ -82,3 +89,14 @@ clean:
 
 $(NODE_MODULES): $(NODE_DIR)/package.json $(NODE_DIR)/package-lock.json
 	cd $(NODE_DIR) && npm ci --ignore-scripts --no-audit --no-fund
+
+$(VENVS)/python/bin/python3:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(VENVS)/python --override-channels --channel conda-forge python=3.12
+
+# Each NAME.txt pins every package of one environment, and "pip check" proves that none is missing.
+# Only wheels are installed, so no package runs code of its own here.
+$(VENVS)/%/installed: $(PYTHON_DIR)/%.txt | $(INTEROP_PYTHON)
+	$(INTEROP_PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-deps --only-binary :all: --requirement $<
+	$(@D)/bin/pip check
+	touch $@

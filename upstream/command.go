@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -73,14 +74,13 @@ func (c *command) Spec(caller *policy.Caller) (spec process.Spec, home string, e
 	home = c.home(caller)
 	render := func(t *template.Template) string {
 		text, problem := t.Text(caller, t.Auto())
-		if err == nil {
-			err = problem
-		}
+		err = cmp.Or(err, problem)
 		return text
 	}
-	spec = process.Spec{Dir: home, Env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + home}}
+	spec.Env = []string{"PATH=" + os.Getenv("PATH")}
 	for _, argument := range c.arguments {
-		spec.Command = append(spec.Command, render(argument))
+		text, problem := argument.Argument(caller)
+		spec.Command, err = append(spec.Command, text), cmp.Or(err, problem)
 	}
 	for _, variable := range c.env {
 		spec.Env = append(spec.Env, variable.name+"="+render(variable.value))

@@ -53,6 +53,8 @@ type Config struct {
 	PerCaller bool
 	Dir       string
 	Env       map[string]string
+	// Ephemeral gives each process a fresh HOME, which is removed when it stops.
+	Ephemeral bool
 }
 
 // A TLSConfig says whom to trust, and with which certificate to call. The

@@ -8,6 +8,7 @@ import (
 
 	"mcp-gateway/internal/backend/bridge"
 	"mcp-gateway/internal/backend/http1"
+	"mcp-gateway/internal/backend/process"
 	"mcp-gateway/internal/clock"
 	"mcp-gateway/policy"
 )
@@ -33,6 +34,7 @@ type Pool struct {
 	tlsConfigs   map[string]*tls.Config // by a digest of their settings
 	replicas     map[string]*replica    // by URL
 	replicaBytes int                    // an estimate
+	swept        string                 // the folder of ephemeral homes that was swept last
 }
 
 // NewPool returns an empty Pool.
@@ -48,15 +50,37 @@ func NewPool(options Options) *Pool {
 
 // Keep tells the pool which upstreams and tenants there are now. What was held
 // for a tenant that is gone ends at once. What was held under settings that
-// have changed ends after its calls.
+// have changed ends after its calls. The first call also removes the ephemeral
+// homes that a crash has left behind.
 func (p *Pool) Keep(upstreams map[string]*Upstream, current *policy.Policy) {
 	bridges := map[string]*bridge.Bridge{}
 	for name, u := range upstreams {
 		if u != nil && u.Held() {
 			bridges[name] = u.bridge
 		}
+		if u != nil && u.ephemeralHomes != "" {
+			p.sweep(u.ephemeralHomes)
+		}
 	}
 	p.sessions.Keep(bridges, current)
+}
+
+// sweep removes the abandoned homes in folder, unless it has just done so.
+func (p *Pool) sweep(folder string) {
+	p.mu.Lock()
+	done := p.swept == folder
+	p.swept = folder
+	p.mu.Unlock()
+	if done {
+		return
+	}
+	removed, err := process.SweepHomes(folder)
+	if removed > 0 {
+		p.logger.Info("removed the ephemeral homes that an earlier run left behind", "count", removed)
+	}
+	if err != nil {
+		p.logger.Error("cannot remove an ephemeral HOME; the next start tries again", "error", err)
+	}
 }
 
 // Held counts the processes, and the sessions with HTTP servers, that p holds.

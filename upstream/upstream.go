@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"path/filepath"
 
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/backend/bridge"
@@ -51,6 +52,8 @@ type Upstream struct {
 	// server is nil for a command. bridge is nil unless the gateway holds the session.
 	server *httpServer
 	bridge *bridge.Bridge
+	// ephemeralHomes is the folder for the ephemeral homes of all upstreams.
+	ephemeralHomes string
 }
 
 // New compiles config. It connects to nothing and starts nothing.
@@ -64,6 +67,10 @@ func (p *Pool) New(config Config, env Environment) (*Upstream, error) {
 
 func (p *Pool) compile(config Config, env Environment) (_ *Upstream, err error) {
 	u := &Upstream{}
+	// Without a StateDir, a folder of this name may be somebody else's, and must not be swept.
+	if env.StateDir != "" || config.Ephemeral {
+		u.ephemeralHomes = filepath.Join(env.StateDir, "ephemeral-homes")
+	}
 	if u.identity, err = newIdentity(config, env, p); err != nil {
 		return nil, err
 	}
@@ -75,6 +82,9 @@ func (p *Pool) compile(config Config, env Environment) (_ *Upstream, err error) 
 	if len(config.Command) > 0 {
 		held.Capacity = bridge.Capacity(env.Processes)
 		held.Command, err = newCommand(config, env)
+		if config.Ephemeral {
+			held.EphemeralHomes = u.ephemeralHomes
+		}
 	} else {
 		u.server, err = p.newHTTPServer(config, u.identity, held.Limits.Answer)
 		held.Capacity, held.Server = bridge.Capacity(env.HeldSessions), u.server

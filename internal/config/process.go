@@ -10,8 +10,17 @@ import (
 	"mcp-gateway/upstream"
 )
 
-func (d *decoder) command(n node) []string {
-	command := each(d, func(n node) string { return d.orEmpty(n, d.tenantTemplate) })(n)
+// command reads the program and its arguments. If perCaller is set, the arguments may use the caller's placeholders.
+func (d *decoder) command(n node, perCaller bool) (command []string) {
+	for i, item := range d.nonEmptyList(n) {
+		read := d.tenantTemplate
+		if i == 0 {
+			read = d.program
+		} else if perCaller {
+			read = d.callerArgument
+		}
+		command = append(command, d.orEmpty(item, read))
+	}
 	if len(command) == 0 {
 		return nil
 	}
@@ -21,7 +30,34 @@ func (d *decoder) command(n node) []string {
 	case strings.Contains(program, "/"):
 		command[0] = d.absoluteTemplate(program)
 	}
+	d.warnOfCollisions(n, command[1:]...)
 	return command
+}
+
+func (d *decoder) program(n node) string {
+	return d.limitedTemplate(n, func(string) bool { return false }, "{%s} depends on the caller, who may not choose the program")
+}
+
+// callerArgument reads an argument of a caller's own process. Each value of the
+// caller's is checked when the process starts, which a var would prevent.
+func (d *decoder) callerArgument(n node) string {
+	return d.limitedTemplate(n, template.OfCaller, "{%s} depends on the caller; write the caller's placeholder in the argument itself, where its value can be checked")
+}
+
+// limitedTemplate reads a template, and reports by format each placeholder that
+// depends on the caller and is not allowed.
+func (d *decoder) limitedTemplate(n node, allowed func(name string) bool, format string) string {
+	source := d.template(n)
+	t, _ := template.Parse(source)
+	d.finalChecks = append(d.finalChecks, func() {
+		for _, name := range t.Placeholders() {
+			variable, isVar := strings.CutPrefix(name, "vars.")
+			if (template.OfCaller(name) || (isVar && d.names.callerVars[variable])) && !allowed(name) {
+				d.errorf(n.asText(), format, name)
+			}
+		}
+	})
+	return source
 }
 
 // orEmpty calls read unless n is "", which is valid for an argument or an environment variable.
@@ -40,13 +76,13 @@ func (d *decoder) absoluteTemplate(source string) string {
 }
 
 // process checks that the keys of an upstream fit its kind, url or command. It
-// then reads env and dir, whose allowed placeholders depend on per.
+// then reads command, env and dir, whose allowed placeholders depend on per.
 func (d *decoder) process(n node, found map[string]node, u *upstream.Config) {
 	_, hasURL := found["url"]
 	if _, hasCommand := found["command"]; hasURL == hasCommand && len(found) == len(n.Content)/2 && n.Kind == yaml.MappingNode {
 		d.errorf(n, "an upstream needs either url or command")
 	} else if hasURL {
-		for _, key := range []string{"per", "dir", "env"} {
+		for _, key := range []string{"per", "dir", "env", "ephemeral"} {
 			if value, ok := found[key]; ok {
 				d.errorf(value, "this goes with command")
 			}
@@ -59,9 +95,12 @@ func (d *decoder) process(n node, found map[string]node, u *upstream.Config) {
 	}
 
 	// A process that a tenant's callers share cannot be set up for one of them.
-	read := d.tenantTemplate
-	if u.PerCaller || d.lacks(found["per"]) {
+	read, perCaller := d.tenantTemplate, u.PerCaller || d.lacks(found["per"])
+	if perCaller {
 		read = d.template
+	}
+	if value, ok := found["command"]; ok {
+		u.Command = d.command(value, perCaller)
 	}
 	if value, ok := found["env"]; ok {
 		u.Env = map[string]string{}
@@ -76,6 +115,7 @@ func (d *decoder) process(n node, found map[string]node, u *upstream.Config) {
 		} else {
 			u.Dir = d.absoluteTemplate(read(value))
 		}
+		d.warnOfCollisions(value, u.Dir)
 		if !strings.Contains(value.Value, "{") {
 			d.finalChecks = append(d.finalChecks, func() {
 				if d.severalTenants() {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"mcp-gateway/internal/overlay"
 	"mcp-gateway/internal/seal"
 	"mcp-gateway/policy"
 	"mcp-gateway/upstream"
@@ -66,6 +67,7 @@ func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 	if !upstreamName.MatchString(u.Name) {
 		d.errorf(n.name(), "the name of an upstream is 1 to 64 letters, digits, dots, underscores or hyphens")
 	}
+	var presented overlay.Config
 	found := d.object(n, fields{
 		"url":  set(&u.URLs, each(d, d.tenantTemplate)),
 		"host": set(&u.Host, d.text),
@@ -83,13 +85,18 @@ func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 		"transport":        func(n node) { u.SSE = d.choice("http", "sse")(n) == "sse" },
 		"idle":             set(&u.Idle, d.duration),
 		"per":              func(n node) { u.PerCaller = d.choice("tenant", "caller")(n) == "caller" },
-		"command":          set(&u.Command, d.command),
-		// These two are read below, once per is known.
-		"dir": func(node) {},
-		"env": func(node) {},
+		"ephemeral":        set(&u.Ephemeral, d.boolean),
+		"instructions":     set(&presented.Instructions, d.wording),
+		"output_schemas":   set(&presented.NoOutputSchemas, d.negated),
+		"tools":            set(&presented.Tools, d.toolOverlays),
+		// These three are read below, once per is known.
+		"command": func(node) {},
+		"dir":     func(node) {},
+		"env":     func(node) {},
 	})
 	d.transport(found, &u)
 	d.process(n, found, &u)
+	d.setOverlay(u.Name, presented)
 
 	runnable = u
 	if d.lacks(found["url"]) {

@@ -98,11 +98,12 @@ type Exchange struct {
 	// filter is nil if the answer passes untouched.
 	filter *filter
 
-	decided  bool // the policy has allowed the call
-	sent     bool // the request has been handed to the backend
-	answer   *mcp.Answer
-	record   audit.Record
-	recorded bool
+	translated bool // the request has been given the server's own name for a renamed tool
+	decided    bool // the policy has allowed the call
+	sent       bool // the request has been handed to the backend
+	answer     *mcp.Answer
+	record     audit.Record
+	recorded   bool
 }
 
 // Begin starts the clock of a call. End must be called for each Exchange, also if Run is not.

@@ -12,6 +12,13 @@ import (
 const maxGrowth = 2
 
 func (x *Exchange) decide(ctx context.Context) *Refusal {
+	call, err := x.translate(ctx)
+	if err != nil {
+		return x.Fail(ctx, err)
+	} else if call.Refusal != nil {
+		x.decision = *call.Refusal
+		return x.refusalOf(&x.decision)
+	}
 	size := len(x.Request.Message.Raw)
 	d, err := x.decideUnder(ctx, &x.access, func(grown int) error {
 		return x.growRequest(2*size + 3*grown) // each edit copies the arguments, the params and the message
@@ -19,6 +26,7 @@ func (x *Exchange) decide(ctx context.Context) *Refusal {
 	if err != nil {
 		return x.Fail(ctx, err)
 	}
+	call.Reword(&d)
 	x.decision, x.decided = d, d.Allowed
 	return x.refusalOf(&x.decision)
 }

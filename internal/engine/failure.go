@@ -23,6 +23,7 @@ func (x *Exchange) Fail(ctx context.Context, err error) *Refusal {
 	}
 	refusal := &Refusal{Kind: UpstreamFailed, Reason: reasonUpstreamFailed, Message: "the upstream server failed to answer", Cause: err.Error(), allowed: true}
 	_, lacksValue := errors.AsType[*template.Error](err)
+	unfit, isUnfit := errors.AsType[*template.ArgumentError](err)
 	_, invalid := errors.AsType[backend.InvalidError](err)
 	switch {
 	case errors.Is(err, panics.ErrPanic):
@@ -31,6 +32,9 @@ func (x *Exchange) Fail(ctx context.Context, err error) *Refusal {
 	case lacksValue:
 		refusal.Kind, refusal.Reason, refusal.allowed = Forbidden, string(policy.ReasonValueMissing), false
 		refusal.Message = "your identity lacks a value that this route needs; the gateway's operator can see which"
+	case isUnfit:
+		refusal.Kind, refusal.Reason, refusal.allowed = Forbidden, string(policy.ReasonValueMissing), false
+		refusal.Message = "your identity's " + unfit.Error()
 	case ctx.Err() != nil || errors.Is(err, ErrClientGone):
 		refusal.Kind, refusal.Reason, refusal.Cause = ClientGone, reasonClientGone, ""
 		refusal.allowed = x.decided

@@ -7,48 +7,50 @@ import (
 
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/overlay"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
 )
 
 // A filter edits each message that a server sends for one call. It applies the
-// policy's rules, seals task ids, and undoes id aliases.
+// policy's rules and then the upstream's overlay, seals task ids, and undoes id aliases.
 type filter struct {
 	exchange *Exchange
 
 	mu sync.Mutex // guards the rest, which a reload can change under an open stream
-	// rules is nil if there are only ids to seal.
-	rules *policy.Filter
-	// generation is that of the snapshot which rules came from.
+	// Either of these may be nil.
+	rules   *policy.Filter
+	overlay *overlay.Overlay
+	// generation is that of the snapshot which they came from.
 	generation int
 }
 
 // newFilter returns nil if the answer needs no edits.
 func (x *Exchange) newFilter() *filter {
-	if x.decision.Filter == nil && !x.mayStartTask() {
+	if x.decision.Filter == nil && !x.mayStartTask() && !x.overlayEdits() {
 		return nil
 	}
-	return &filter{exchange: x, rules: x.decision.Filter, generation: x.access.snapshot.Generation}
+	return &filter{exchange: x, rules: x.decision.Filter, overlay: x.access.overlay(), generation: x.access.snapshot.Generation}
 }
 
-// update takes up the rules of a snapshot. Rechecks can finish in any order, so
-// it ignores the rules of an older snapshot than it has seen.
-func (f *filter) update(generation int, rules *policy.Filter) {
+// update takes up the rules and the overlay that apply now. Rechecks can finish
+// in any order, so it ignores those of an older snapshot than it has seen.
+func (f *filter) update(now *access, rules *policy.Filter) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if generation >= f.generation {
-		f.rules, f.generation = rules, generation
+	if generation := now.snapshot.Generation; generation >= f.generation {
+		f.rules, f.overlay, f.generation = rules, now.overlay(), generation
 	}
 }
 
-func (f *filter) currentRules() *policy.Filter {
+func (f *filter) current() (*policy.Filter, *overlay.Overlay) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.rules
+	return f.rules, f.overlay
 }
 
 func (f *filter) redacts() bool {
-	rules := f.currentRules()
+	rules, _ := f.current()
 	return rules != nil && rules.Redacts()
 }
 
@@ -59,7 +61,7 @@ func (f *filter) message(ctx context.Context, m jsonrpc.Message) (none jsonrpc.M
 	if err != nil {
 		return none, err
 	}
-	rules := f.currentRules()
+	rules, presented := f.current()
 	if rules != nil {
 		rules = rules.WithCheckpoint(func(int) error { return turn.Checkpoint() })
 	}
@@ -72,7 +74,7 @@ func (f *filter) message(ctx context.Context, m jsonrpc.Message) (none jsonrpc.M
 		}
 	}
 	if !rawjson.Unset(m.Result) {
-		result, err := f.result(rules, m.Result)
+		result, err := f.result(rules, presented, m.Result)
 		if err != nil {
 			return none, backend.Invalid(err)
 		} else if !rawjson.Same(result, m.Result) {
@@ -111,12 +113,13 @@ func (f *filter) params(rules *policy.Filter, m *jsonrpc.Message) []byte {
 	return f.exchange.sealTasks(params)
 }
 
-func (f *filter) result(rules *policy.Filter, result []byte) (_ []byte, err error) {
+func (f *filter) result(rules *policy.Filter, presented *overlay.Overlay, result []byte) (_ []byte, err error) {
 	if rules != nil {
 		if result, err = rules.Result(result); err != nil {
 			return nil, err
 		}
 	}
+	result = presented.Result(f.exchange.Request.Message.Method, result)
 	if result = f.exchange.sealTasks(result); result == nil {
 		return nil, errors.New("the result is a task that cannot be tied to this caller")
 	}

@@ -166,7 +166,7 @@ func (x *Exchange) stillAllowed(ctx context.Context, s *live.Snapshot, identify 
 		return accessEnded("")
 	}
 	if x.filter != nil {
-		x.filter.update(s.Generation, d.Filter)
+		x.filter.update(&now, d.Filter)
 	}
 	return nil
 }

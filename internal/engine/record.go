@@ -62,6 +62,7 @@ func (x *Exchange) targetName() string {
 	name := x.decision.Name
 	if method := x.Request.Method(); name == "" && method.NameKey != "" && method.Tasks == mcp.NoTasks {
 		name, _ = rawjson.Text(rawjson.At(x.Request.Message.Params, method.NameKey))
+		name = x.ownName(name)
 	}
 	name, _, _ = strings.Cut(name, "?")
 	return name

@@ -9,8 +9,6 @@ package bridge
 
 import (
 	"crypto/sha256"
-	"errors"
-	"os"
 	"time"
 
 	"mcp-gateway/internal/backend"
@@ -29,6 +27,8 @@ type Config struct {
 	Timeout, Idle time.Duration
 	Limits        backend.Limits
 	Capacity      Capacity
+	// EphemeralHomes, if set, is the folder in which each process gets a fresh HOME.
+	EphemeralHomes string
 
 	// Exactly one of these is set.
 	Server  Server
@@ -50,7 +50,8 @@ type Server interface {
 
 // A Command is an upstream that is a process.
 type Command interface {
-	// Spec returns what to run for a caller, and the process's HOME.
+	// Spec returns what to run for a caller, and the lasting HOME of the process's
+	// owner. The bridge adds HOME to the environment, and uses it for an empty Dir.
 	Spec(c *policy.Caller) (spec process.Spec, home string, err error)
 	// Identity returns what to tell the process of a caller in _meta, or nil.
 	Identity(c *policy.Caller, requestID string) []byte
@@ -88,17 +89,19 @@ func (b *Bridge) plan(from sender) (sessionID, dialer, error) {
 func (b *Bridge) planProcess(c *policy.Caller, reservation *limit.Reservation) (sessionID, dialer, error) {
 	spec, home, err := b.Command.Spec(c)
 	id := sessionID{slot: home, settings: Digest(b.Fingerprint, spec.Dir, Digest(spec.Command...), Digest(spec.Env...)), tenant: c.Tenant}
+	if b.EphemeralHomes != "" {
+		// These processes share no HOME, so those of one owner need not take turns.
+		id.slot = Digest(home, id.settings)
+	}
 	return id, func(died func(error)) (link, error) {
-		if err := errors.Join(os.MkdirAll(home, 0o700), os.MkdirAll(spec.Dir, 0o700)); err != nil {
-			return nil, err
-		}
-		child, err := process.Start(spec)
+		logger := b.pool.logger.With("upstream", b.Name, "tenant", c.Tenant)
+		child, cleanUp, err := b.launch(spec, home, logger)
 		if err != nil {
 			return nil, err
 		}
-		logger := b.pool.logger.With("upstream", b.Name, "tenant", c.Tenant, "pid", child.ID())
+		logger = logger.With("pid", child.ID())
 		logger.Info("started a process")
-		return newStdioLink(child, b.Limits.Answer, reservation.Sibling(), logger, b.pool.clock, died), nil
+		return processLink{newStdioLink(child, b.Limits.Answer, reservation.Sibling(), logger, b.pool.clock, died), cleanUp}, nil
 	}, err
 }
 

@@ -91,14 +91,6 @@ func (d *decoder) vars(n node, tenant string) map[string]json.RawMessage {
 
 // tenantTemplate reads a template that must come out the same for all callers of a tenant.
 func (d *decoder) tenantTemplate(n node) string {
-	source := d.template(n)
-	t, _ := template.Parse(source)
-	d.finalChecks = append(d.finalChecks, func() {
-		for _, name := range t.Placeholders() {
-			if variable, isVar := strings.CutPrefix(name, "vars."); !dependsOnlyOnTenant(name) && (!isVar || d.names.callerVars[variable]) {
-				d.errorf(n, "{%s} depends on the caller; only {tenant}, {tenant_label} and vars built from those can stand here (in dir and env, any can with per: caller)", name)
-			}
-		}
-	})
-	return source
+	return d.limitedTemplate(n, func(string) bool { return false },
+		"{%s} depends on the caller; only {tenant}, {tenant_label} and vars built from those can stand here (in dir, env and a command's arguments, any can with per: caller)")
 }

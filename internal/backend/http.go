@@ -63,7 +63,7 @@ func (h *HTTP) Read(ctx context.Context, r *Request, response *Response) (_ *mcp
 	switch {
 	case status/100 == 3, status == http.StatusUnauthorized, status == http.StatusProxyAuthRequired:
 		// A 401 is about the gateway's credentials, and would cost the client its login.
-		err = StatusError(status)
+		err = response.StatusError()
 	case response.ContentEncoding != "" && (!r.Passthrough || status != http.StatusOK || !isJSON):
 		err = Invalid(fmt.Errorf("the answer has the encoding %.64q", response.ContentEncoding))
 	case a.Status.Rejected():

@@ -72,8 +72,10 @@ type File struct {
 
 	// Tests counts the tests, which have all passed.
 	Tests int
-	// Declared maps the URL of each issuer to its place in the file.
+	// Declared maps the URL of each issuer, StoreKey and each ToolKey to its place in the file.
 	Declared map[string]policy.Source
+	// Intents holds what argument rules say to the live check, by the Source of the rule.
+	Intents map[policy.Source]Intent
 
 	Warnings []policy.Problem
 	// Unset lists the variables and files that an offline load did without.
@@ -148,7 +150,7 @@ func Load(path string, options Options) (*File, error) {
 	}
 	f := &File{Path: path, Listen: "127.0.0.1:8080", Limits: defaultLimits, IssuerURLs: map[string]string{authn.StaticIssuer: authn.StaticIssuer}}
 	d := newDecoder(f, options)
-	f.Declared = map[string]policy.Source{}
+	f.Declared, f.Intents = map[string]policy.Source{}, map[policy.Source]Intent{}
 	f.StateDir = d.absolute(".mcp-gateway")
 	if root, ok := d.parse(path, content); ok {
 		d.root(root)

@@ -34,7 +34,7 @@ func (d *decoder) setOverlay(upstream string, config overlay.Config) {
 func (d *decoder) wording(n node) *string { return new(d.orEmpty(n, d.text)) }
 
 // toolOverlays reads the tools key of an upstream.
-func (d *decoder) toolOverlays(n node) map[string]overlay.Tool {
+func (d *decoder) toolOverlays(upstream string, n node) map[string]overlay.Tool {
 	tools := map[string]overlay.Tool{}
 	// listedAs maps each name that clients see, in lower case, to the tool that has it.
 	listedAs := map[string]string{}
@@ -43,6 +43,7 @@ func (d *decoder) toolOverlays(n node) map[string]overlay.Tool {
 		if own == "" || strings.Contains(own, "*") || own != strings.TrimSpace(own) {
 			d.errorf(entry.name(), "expected the exact name of one of the server's tools")
 		}
+		d.file.Declared[ToolKey(upstream, own)] = entry.name().source()
 		tool := d.toolOverlay(entry)
 		listed := own
 		if tool.Name != "" {

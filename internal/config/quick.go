@@ -21,6 +21,8 @@ type Quick struct {
 	Command       []string
 	Dir, StateDir string
 	Env           map[string]string
+	// SSE says that URL speaks the HTTP+SSE transport of 2024-11-05.
+	SSE bool
 }
 
 // File returns the policy file that q stands for. Its secret is new each time,
@@ -49,7 +51,11 @@ func (q Quick) upstream() string {
 		for _, header := range q.Headers {
 			headers = append(headers, strconv.Quote(header.Name)+": "+literal(header.Value))
 		}
-		return fmt.Sprintf("{url: %s, headers: {%s}}", literal(q.URL), strings.Join(headers, ", "))
+		transport := "http"
+		if q.SSE {
+			transport = "sse"
+		}
+		return fmt.Sprintf("{url: %s, transport: %s, headers: {%s}}", literal(q.URL), transport, strings.Join(headers, ", "))
 	}
 	var command, env []string
 	for _, argument := range q.Command {

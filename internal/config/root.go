@@ -47,7 +47,7 @@ func (d *decoder) root(root node) {
 		"allowed_origins": set(&f.AllowedOrigins, eachOrNone(d, d.origin)),
 		"secret":          func(n node) { f.Secrets = each(d, d.secret)(n) },
 		"state_dir":       set(&f.StateDir, d.path),
-		"store":           set(&f.Store, d.store),
+		"store":           func(n node) { f.Store, f.Declared[StoreKey] = d.store(n), n.source() },
 		"audit": func(n node) {
 			d.object(n, fields{"path": set(&f.AuditPath, d.path), "required": set(&f.AuditRequired, d.boolean)})
 		},

@@ -115,6 +115,7 @@ func (d *decoder) argument(n node) policy.ArgumentConfig {
 		return anyValue
 	}
 	before := len(d.problems)
+	var free bool
 	found := d.object(n, fields{
 		"pin":    set(&a.Pin, d.argumentValue),
 		"forbid": set(&a.Forbid, d.boolean),
@@ -131,7 +132,9 @@ func (d *decoder) argument(n node) policy.ArgumentConfig {
 		"min":      set(&a.Min, d.bound),
 		"max":      set(&a.Max, d.bound),
 		"optional": set(&a.Optional, d.boolean),
+		"free":     set(&free, d.boolean),
 	})
+	d.applyIntent(&a, found, free)
 	if d.lacks(found["within"]) && strings.HasPrefix(a.Within, "$") {
 		a.Within = "/" + a.Within // assume that the unset variable holds an absolute path
 	}

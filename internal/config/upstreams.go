@@ -88,7 +88,7 @@ func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 		"ephemeral":        set(&u.Ephemeral, d.boolean),
 		"instructions":     set(&presented.Instructions, d.wording),
 		"output_schemas":   set(&presented.NoOutputSchemas, d.negated),
-		"tools":            set(&presented.Tools, d.toolOverlays),
+		"tools":            func(n node) { presented.Tools = d.toolOverlays(u.Name, n) },
 		// These three are read below, once per is known.
 		"command": func(node) {},
 		"dir":     func(node) {},

@@ -171,7 +171,7 @@ func (l *httpLink) rejection(ctx context.Context, from sender, m jsonrpc.Message
 	case problem == nil && reply.Error != nil && response.Status/100 == 4 && response.Status != http.StatusUnauthorized:
 		return reply, nil
 	}
-	return reply, backend.StatusError(response.Status)
+	return reply, response.StatusError()
 }
 
 // refusesPing reports whether a ping gets the same status as a failed call did.

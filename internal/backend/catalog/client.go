@@ -27,6 +27,8 @@ type Client struct {
 	Version string
 	// Roots claims the roots capability, with no roots. Some servers list more tools to such a client.
 	Roots bool
+	// Apps claims the MCP Apps extension. Some servers link a tool to its user interface only for such a client.
+	Apps bool
 
 	session, replica string
 }
@@ -105,10 +107,14 @@ func (c *Client) call(ctx context.Context, method string, params []byte) ([]byte
 }
 
 func (c *Client) capabilities() string {
+	claimed := []byte("{}")
 	if c.Roots {
-		return `{"roots":{}}`
+		claimed = rawjson.Set(claimed, "roots", []byte("{}"))
 	}
-	return "{}"
+	if c.Apps {
+		claimed = rawjson.Set(claimed, "extensions", []byte(`{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}`))
+	}
+	return string(claimed)
 }
 
 // reply answers a server's own request, since the server may wait for that before it responds.

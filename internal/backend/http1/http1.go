@@ -55,7 +55,7 @@ type Response struct {
 	Status                       int
 	ContentType, ContentEncoding string
 	Session, Version             string
-	RetryAfter, Allow            string
+	RetryAfter, Allow, Location  string
 	Length                       int64 // -1 if unknown
 	Body                         Body
 }

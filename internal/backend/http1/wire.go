@@ -164,6 +164,8 @@ func (b *body) takeHeader(name, value []byte) bool {
 		into = &r.RetryAfter
 	case named(name, "allow"):
 		into = &r.Allow
+	case named(name, "location"):
+		into = &r.Location
 	}
 	if into != nil && *into == "" {
 		*into = string(value)

@@ -163,7 +163,7 @@ func (r *Route) decideResource(c *Caller, params []byte) Decision {
 func (r *Route) permitURI(c *Caller, uri string) Decision {
 	t, safe := newURITarget(uri)
 	if !safe {
-		return t.refuse(ReasonUnsafeURI, Rule{})
+		return r.permitEscaped(c, t)
 	}
 	return r.permit(c, t)
 }

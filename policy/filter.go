@@ -128,6 +128,9 @@ func (f *Filter) list(m *meter, key string, list []byte) ([]byte, error) {
 		count++
 		if count == longList {
 			narrow.route = f.route.narrowed(f.caller, k)
+			if k == tool {
+				narrow.route = narrow.route.narrowed(f.caller, resource) // for the tools' links
+			}
 		}
 		if !m.spend(narrow.route.lookupCost(k) + len(item)*byteCost) {
 			return nil, m.err
@@ -141,7 +144,7 @@ func (f *Filter) list(m *meter, key string, list []byte) ([]byte, error) {
 func (f *Filter) item(m *meter, key string, item []byte) []byte {
 	switch key {
 	case "tools":
-		return f.named(m, tool, item, confineTool)
+		return f.withoutUnreadableLinks(m, f.named(m, tool, item, confineTool))
 	case "prompts":
 		return f.named(m, prompt, item, confinePrompt)
 	case "resources":
@@ -185,6 +188,38 @@ func (f *Filter) readable(object []byte, key string) bool {
 	return problem == "" && f.route.permitURI(f.caller, uri).Allowed
 }
 
+// withoutUnreadableLinks removes a tool's links to user interfaces that the
+// caller may not read. A client would fail to show the tool's result in them.
+func (f *Filter) withoutUnreadableLinks(m *meter, tool []byte) []byte {
+	listed := rawjson.At(tool, "_meta")
+	if listed == nil {
+		return tool
+	}
+	meta := listed
+	for _, path := range mcp.AppLinks {
+		link := rawjson.At(meta, path...)
+		if link == nil {
+			continue
+		}
+		uri, problem := boundedText(link, "")
+		if problem != "" || !m.spend(f.route.lookupCost(resource)) || !f.route.permitURI(f.caller, uri).Allowed {
+			meta = deleteAt(meta, path)
+		}
+	}
+	if rawjson.Same(meta, listed) {
+		return tool
+	}
+	return rawjson.Update(tool, "_meta", listed, meta)
+}
+
+// deleteAt returns object without the member at path, which must be there.
+func deleteAt(object []byte, path []string) []byte {
+	if len(path) == 1 {
+		return rawjson.Delete(object, path[0])
+	}
+	return rawjson.Set(object, path[0], deleteAt(rawjson.At(object, path[0]), path[1:]))
+}
+
 // content drops a denied resource that came back as part of an allowed one.
 func (f *Filter) content(item []byte) []byte {
 	uri, _ := text(item, "uri")
@@ -207,8 +242,7 @@ func (f *Filter) named(m *meter, k kind, item []byte, rewrite func(*Caller, []*c
 	}
 	if entries := f.route.confinements(f.caller, t, false); entries != nil {
 		item = rewrite(f.caller, entries, item)
-		// Each rule reads and copies the schema several times.
-		m.spend(len(arguments(entries)) * (2*nameCost + len(item)*textCost))
+		m.spend(len(arguments(entries))*2*nameCost + len(item)*matchCost)
 	}
 	return item
 }

@@ -61,6 +61,16 @@ type fault struct {
 
 func (f *fault) Error() string { return f.text }
 
+// A typeFault says that a parent of an argument is not the object or list that the path needs.
+type typeFault struct {
+	parent path
+	want   rawjson.Kind
+}
+
+func (f *typeFault) Error() string {
+	return `needs "` + f.parent.String() + `" to be ` + f.want.String()
+}
+
 func (a *argument) refusal(err error) *Decision {
 	var f *fault
 	var ambiguous *rawjson.AmbiguousError
@@ -88,7 +98,26 @@ type confiner struct {
 func (r *confiner) visit(a *argument, edit func(value []byte) ([]byte, error)) error {
 	args, err := visit(&r.meter, r.args, a.path, 0, edit)
 	r.args = args
+	if wrong, ok := errors.AsType[*typeFault](err); ok {
+		return &fault{ReasonArgumentInvalid, wrong.Error() + r.omissionHint(a, wrong.parent)}
+	}
 	return err
+}
+
+// omissionHint ends the refusal of a value at p, which is a's path or a parent
+// of it. Models send "" for an argument that they do not need, unless they are
+// told that they may leave it out.
+func (r *confiner) omissionHint(a *argument, p path) string {
+	for p[len(p)-1] == each {
+		p = p[:len(p)-1]
+	}
+	if !a.optional || slices.ContainsFunc(r.rules, func(other *argument) bool { return other.required() && other.path.startsWith(p) }) {
+		return ""
+	}
+	if slices.Equal(p, a.path) {
+		return ". It is optional, and may be left out"
+	}
+	return `. "` + p.String() + `" is optional, and may be left out`
 }
 
 func visit(m *meter, value []byte, p path, depth int, edit func([]byte) ([]byte, error)) ([]byte, error) {
@@ -107,7 +136,7 @@ func visit(m *meter, value []byte, p path, depth int, edit func([]byte) ([]byte,
 		container = rawjson.Array
 	}
 	if !unsetOr(value, container) {
-		return nil, &fault{ReasonArgumentInvalid, `needs "` + p[:depth].String() + `" to be ` + container.String()}
+		return nil, &typeFault{p[:depth], container}
 	}
 	if container == rawjson.Object {
 		child, err := rawjson.Get(value, p[depth])
@@ -270,7 +299,7 @@ func (r *confiner) unexpected(a *argument, reason Reason, verb string) error {
 			wants = append(wants, other.expectation(r.caller))
 		}
 	}
-	return &fault{reason, verb + strings.Join(wants, " and ")}
+	return &fault{reason, verb + strings.Join(wants, " and ") + r.omissionHint(a, a.path)}
 }
 
 // others looks for an argument that no rule names, and words the refusal.

@@ -195,8 +195,14 @@ func (d *decoder) introspection(n node) *authn.Introspection {
 }
 
 func (d *decoder) store(n node) string {
-	text := d.text(n)
-	if _, err := store.OpenShared(text); text != "" && err != nil {
+	lacksFile := false
+	text := store.ResolveFiles(d.text(n), func(path string) string {
+		path = d.absolute(path)
+		d.options.Observe(Input{Path: path})
+		lacksFile = d.absent(path) || lacksFile
+		return path
+	})
+	if _, err := store.OpenShared(text); text != "" && !lacksFile && err != nil {
 		d.errorf(n, "%v", err)
 	}
 	d.finalChecks = append(d.finalChecks, func() {

@@ -20,14 +20,15 @@ return 0`)
 
 // Take counts one request in a window that all replicas share. It returns zero,
 // or how long to wait if the window is full. It returns as soon as ctx ends,
-// even while the client is reconnecting, which ignores contexts.
+// even while the client is reconnecting, which ignores contexts. A request whose
+// connection is lost may be counted twice.
 func (s *Shared) Take(ctx context.Context, key string, count int, per time.Duration) (time.Duration, error) {
 	sum := sha256.Sum256([]byte(key))
 	var wait int64
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		wait, err = s.run(ctx, takeScript, "rate:"+hex.EncodeToString(sum[:16]), strconv.Itoa(count), strconv.FormatInt(per.Milliseconds(), 10))
+		wait, _, err = s.run(ctx, takeScript, "rate:"+hex.EncodeToString(sum[:16]), strconv.Itoa(count), strconv.FormatInt(per.Milliseconds(), 10))
 		done <- err
 	}()
 	select {

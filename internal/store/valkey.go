@@ -4,92 +4,57 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
-	"golang.org/x/sync/singleflight"
 )
 
-const (
-	commandTimeout = 2 * time.Second
-	redialDelay    = time.Second
-)
+const commandTimeout = 2 * time.Second
 
 var keyPrefix = "mcp-gateway:" + strconv.Itoa(FormatVersion) + ":"
 
 // A Shared is a Valkey or Redis server. It connects on first use, so that a
 // gateway starts while the server is down.
-type Shared struct {
-	options valkey.ClientOption
-	dials   singleflight.Group
-	// connected is true once client is set. After that, client never changes.
-	connected atomic.Bool
+type Shared struct{ connector }
 
-	mu      sync.Mutex // held during a dial
-	client  valkey.Client
-	failure error
-	failed  time.Time
-}
-
-// OpenShared parses rawURL and does not connect. Its errors leave the URL out,
-// since it may hold a password.
+// OpenShared parses rawURL, reads the files that it names, and does not connect.
+// Its errors leave the URL out, since it may hold a password.
 func OpenShared(rawURL string) (*Shared, error) {
-	options, err := valkey.ParseURL(rawURL)
-	if err != nil || !strings.Contains(rawURL, "://") {
-		return nil, errors.New("expected a URL such as redis://:PASSWORD@host:6379/0, or rediss:// for TLS")
+	ways, err := parseURL(rawURL)
+	if err != nil {
+		return nil, err
 	}
-	options.DisableCache, options.DisableRetry = true, true
-	options.Dialer.Timeout, options.ConnWriteTimeout = commandTimeout, commandTimeout
-	options.PipelineMultiplex, options.ReadBufferEachConn, options.WriteBufferEachConn = -1, 32<<10, 32<<10
-	return &Shared{options: options}, nil
+	return &Shared{connector{ways: ways}}, nil
 }
 
-// connect returns the client, and dials if there is none yet. Concurrent
-// callers share one dial. Each waits only until its ctx ends, and the dial
-// continues.
-func (s *Shared) connect(ctx context.Context) (valkey.Client, error) {
-	if !s.connected.Load() {
-		select {
-		case dialed := <-s.dials.DoChan("", func() (any, error) { return nil, s.dial() }):
-			if dialed.Err != nil {
-				return nil, dialed.Err
-			}
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	return s.client, nil
+// A reply is the result of a command.
+type reply struct {
+	valkey.ValkeyResult
+	// repeated says that the command may have run twice, and this is the second result.
+	repeated bool
 }
 
-func (s *Shared) dial() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.client == nil && time.Since(s.failed) >= redialDelay {
-		client, err := valkey.NewClient(s.options)
-		if err == nil {
-			s.client = client
-			s.connected.Store(true)
-		}
-		s.failure, s.failed = err, time.Now()
-	}
-	return s.failure
-}
-
-func (s *Shared) do(ctx context.Context, command func(context.Context, valkey.Client) valkey.ValkeyResult) (valkey.ValkeyResult, error) {
+// do runs a command. It sends the command once more if the server turns out to be
+// a replica, as after a failover, or has closed the connection, as it does with idle ones.
+func (s *Shared) do(ctx context.Context, command func(context.Context, valkey.Client) valkey.ValkeyResult) (r reply, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	client, err := s.connect(ctx)
-	if err != nil {
-		return valkey.ValkeyResult{}, unavailable(err)
+	for first := true; ; first = false {
+		conn, err := s.connect(ctx)
+		if err != nil {
+			return r, unavailable(err)
+		}
+		r.ValkeyResult = command(ctx, conn.Client)
+		switch err := r.Error(); {
+		case err == nil || valkey.IsValkeyNil(err):
+			return r, nil
+		case first && connectionLost(err):
+			r.repeated = true
+		case first && fromReplica(err) && s.discard(conn):
+		default:
+			return r, unavailable(err)
+		}
 	}
-	result := command(ctx, client)
-	if err := result.Error(); !valkey.IsValkeyNil(err) {
-		return result, unavailable(err)
-	}
-	return result, nil
 }
 
 // Get implements Store.
@@ -104,34 +69,49 @@ func (s *Shared) Get(ctx context.Context, key string) ([]byte, error) {
 	return value, unavailable(err)
 }
 
+// The results of swapScript, other than 0 for a key that holds some third value.
+const (
+	swapMade     = 1
+	swapHoldsNew = 2 // the key held the new value already
+)
+
 var swapScript = valkey.NewLuaScript(`
-if (redis.call("GET", KEYS[1]) or "") ~= ARGV[1] then return 0 end
+local held = redis.call("GET", KEYS[1]) or ""
+if held ~= ARGV[1] then return held == ARGV[2] and 2 or 0 end
 if ARGV[2] == "" then redis.call("DEL", KEYS[1]) else redis.call("SET", KEYS[1], ARGV[2], "PX", ARGV[3]) end
 return 1`)
 
+var errSwapInDoubt = errors.New("the connection was lost during a write, and the record has changed since")
+
 // Swap implements Store.
 func (s *Shared) Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (bool, error) {
-	swapped, err := s.run(ctx, swapScript, key, string(old), string(value), strconv.FormatInt(max(ttl.Milliseconds(), 1), 10))
-	return swapped == 1, err
+	result, repeated, err := s.run(ctx, swapScript, key, string(old), string(value), strconv.FormatInt(max(ttl.Milliseconds(), 1), 10))
+	switch {
+	case err != nil:
+		return false, err
+	case result == swapMade || (repeated && result == swapHoldsNew):
+		return true, nil
+	case repeated:
+		// The first attempt may have been made and then overwritten. Reporting a
+		// plain conflict would have the caller apply its edit a second time.
+		return false, unavailable(errSwapInDoubt)
+	}
+	return false, nil
 }
 
-func (s *Shared) run(ctx context.Context, script *valkey.Lua, key string, args ...string) (int64, error) {
+func (s *Shared) run(ctx context.Context, script *valkey.Lua, key string, args ...string) (n int64, repeated bool, err error) {
 	result, err := s.do(ctx, func(ctx context.Context, c valkey.Client) valkey.ValkeyResult {
 		return script.Exec(ctx, c, []string{keyPrefix + key}, args)
 	})
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
-	n, err := result.AsInt64()
-	return n, unavailable(err)
+	n, err = result.AsInt64()
+	return n, result.repeated, unavailable(err)
 }
 
 // Close implements Store.
 func (s *Shared) Close() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.client != nil {
-		s.client.Close()
-	}
+	s.close()
 	return nil
 }

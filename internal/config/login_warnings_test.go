@@ -12,8 +12,8 @@ func signingIn(issuer, login string) string {
 		"  login: {issuer: sso, client_id: gateway, "+login+"}\n") + "    allow: {tools: \"*\"}\n"
 }
 
-// wantWarning checks that content has one warning, which holds part, or none if part is empty.
-func wantWarning(t *testing.T, content, part string) {
+// wantOnlyWarning checks that content has one warning, which holds part, or none if part is empty.
+func wantOnlyWarning(t *testing.T, content, part string) {
 	t.Helper()
 	got := mustLoad(t, content, nil).Warnings
 	if (part == "" && got != nil) || (part != "" && (len(got) != 1 || !strings.Contains(got[0].Message, part))) {
@@ -33,9 +33,9 @@ func TestARestrictionOnClaimsAsksForAChoiceOfUserInfo(t *testing.T) {
 		"    deny: {unless: {issuers: sso, groups: staff}, tools: a}":                     "",
 		"roles: {admin: {issuers: sso, groups: leads}}":                                   "",
 	} {
-		wantWarning(t, signingIn("", "")+rules, want)
-		wantWarning(t, signingIn("", "userinfo: true")+rules, "")
-		wantWarning(t, signingIn("", "userinfo: false")+rules, "")
+		wantOnlyWarning(t, signingIn("", "")+rules, want)
+		wantOnlyWarning(t, signingIn("", "userinfo: true")+rules, "")
+		wantOnlyWarning(t, signingIn("", "userinfo: false")+rules, "")
 	}
 }
 
@@ -46,14 +46,14 @@ func TestAnAudienceThatIDTokensHaveIsWarnedOf(t *testing.T) {
 		"audience: gateway, id_tokens: true":               "",
 		"audience: gateway, claims: {audience: client_id}": "",
 	} {
-		wantWarning(t, signingIn(issuer, ""), want)
+		wantOnlyWarning(t, signingIn(issuer, ""), want)
 	}
 }
 
 func TestTheProviderMustBeAskedForARoutesScopeWithItsPrefix(t *testing.T) {
 	const prefix, route = `scope_prefix: "api://app/"`, "    scopes: [notes, email]\n"
-	wantWarning(t, signingIn(prefix, "scopes: notes")+route, "needs the scope api://app/notes")
-	wantWarning(t, signingIn(prefix, `scopes: "api://app/notes"`)+route, "")
+	wantOnlyWarning(t, signingIn(prefix, "scopes: notes")+route, "needs the scope api://app/notes")
+	wantOnlyWarning(t, signingIn(prefix, `scopes: "api://app/notes"`)+route, "")
 }
 
 func TestAdvertisedScopesAreThoseOfTheFirstAdvertisedIssuer(t *testing.T) {
@@ -64,8 +64,8 @@ func TestAdvertisedScopesAreThoseOfTheFirstAdvertisedIssuer(t *testing.T) {
     - {url: "https://b.example", tenants: "*", scope_prefix: b/}
 `) + "    allow: {tools: a}\n"
 	}
-	wantWarning(t, two("scope_prefix: a/"), "advertise: false")
-	wantWarning(t, two("advertise: false"), "")
+	wantOnlyWarning(t, two("scope_prefix: a/"), "advertise: false")
+	wantOnlyWarning(t, two("advertise: false"), "")
 	if got := mustLoad(t, two("advertise: false"), nil).AdvertisedScopes([]string{"notes", "email"}); !slices.Equal(got, []string{"b/notes", "email"}) {
 		t.Errorf("got %q", got)
 	}
@@ -82,5 +82,5 @@ func TestMistakesInTheKeysForProviders(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	wantWarning(t, signingIn(`discovery_url: "http://sso.internal/openid"`, ""), "plain http")
+	wantOnlyWarning(t, signingIn(`discovery_url: "http://sso.internal/openid"`, ""), "plain http")
 }

@@ -176,6 +176,56 @@ func TestSentinelsWithAndWithoutAPassword(t *testing.T) {
 	}
 }
 
+// retryUntil repeats attempt until it succeeds, for the steps that Sentinel takes in its own time.
+func retryUntil(t *testing.T, what string, attempt func() error) {
+	t.Helper()
+	giveUp, again := time.After(time.Minute), time.Tick(50*time.Millisecond)
+	for err := attempt(); err != nil; err = attempt() {
+		select {
+		case <-giveUp:
+			t.Fatalf("%s: %v", what, err)
+		case <-again:
+		}
+	}
+}
+
+func TestTheStoreFollowsASentinelToThePromotedReplica(t *testing.T) {
+	primary := valkeytest.Start(t, "--repl-diskless-sync-delay 0")
+	replica := valkeytest.Start(t, "--requirepass", primary.Password, "--masterauth", primary.Password,
+		"--replicaof", strings.Replace(primary.Address, ":", " ", 1))
+	onReplica := openForTest(t, strings.Replace(primary.URL, primary.Address, replica.Address, 1))
+	replicated := func(key string) func() error {
+		return func() error {
+			value, err := onReplica.Get(t.Context(), key)
+			if err == nil && value == nil {
+				return errors.New("the replica lacks the key")
+			}
+			return err
+		}
+	}
+	wantWorking(t, openForTest(t, primary.URL), "first")
+	retryUntil(t, "the first copy", replicated("first"))
+
+	const password = "the Sentinel's"
+	sentinel := primary.StartSentinel(password, nil)
+	s := openForTest(t, sentinel.URL+"&sentinel_password="+url.QueryEscape(password))
+	wantWorking(t, s, "before")
+	retryUntil(t, "the second copy", replicated("before"))
+
+	operator := must(valkey.NewClient(valkey.ClientOption{
+		InitAddress: []string{sentinel.Address}, Password: password, ForceSingleClient: true, DisableCache: true,
+	}))
+	defer operator.Close()
+	retryUntil(t, "starting a failover", func() error {
+		return operator.Do(t.Context(), operator.B().SentinelFailover().Master("main").Build()).Error()
+	})
+	primary.Stop()
+	retryUntil(t, "reading after the failover", func() error { _, err := s.Get(t.Context(), "before"); return err })
+	if swapped, err := s.Swap(t.Context(), "before", []byte("x"), []byte("y"), time.Hour); !swapped {
+		t.Errorf("replacing what the old primary stored: %v", err)
+	}
+}
+
 func TestAPrivateCAAndAClientCertificate(t *testing.T) {
 	files := valkeytest.NewCertificates(t)
 	server := valkeytest.StartTLS(t, files)

@@ -288,10 +288,10 @@ func TestTheLastGoodPolicyStays(t *testing.T) {
 
 func TestKeysThatNeedARestartAreNamedAndTheRestApplies(t *testing.T) {
 	s := serving(t, head)
-	s.replace("gateway.yaml", withB+"listen: 127.0.0.1:9\nstate_dir: other\naudit: {path: audit.jsonl}\n")
+	s.replace("gateway.yaml", withB+"listen: 127.0.0.1:9\nstate_dir: other\naudit: {path: audit.jsonl}\nlimits: {idle_timeout: 11m}\n")
 	s.Poll(true)
 	s.wantTenants("acme b")
-	s.wantLog("until a restart", "[listen state_dir audit.path]")
+	s.wantLog("until a restart", "[listen state_dir audit.path limits.idle_timeout]")
 	if now := s.Load(); now.Listen != "127.0.0.1:8080" || now.AuditPath != "" {
 		t.Errorf("it claims to listen on %s and audit to %q", now.Listen, now.AuditPath)
 	}

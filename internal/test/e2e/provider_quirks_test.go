@@ -306,3 +306,22 @@ func TestResourceMayBeRepeatedOrSpelledOtherwise(t *testing.T) {
 		equal(t, fmt.Sprint(resources), c.Browser().Get(editor.Request("resource", "")+naming(resources)).Param("error"), "invalid_target")
 	}
 }
+
+// Google and Cognito send no new refresh token, and the old one stays valid.
+func TestARefreshTokenThatIsNotReplacedIsKept(t *testing.T) {
+	c := startQuirkyCompany(t, signInFile)
+	editor := c.Client("Editor")
+	tokens := editor.Tokens("dev-1")
+	sent := make(chan string, 2)
+	c.at(provider.TokenPath, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		sent <- r.PostForm.Get("refresh_token")
+		fixedAnswer(200, "application/json", `{"access_token":"opaque","token_type":"Bearer"}`)(w, r, next)
+	})
+	for range 2 {
+		tokens = editor.Refresh(tokens).Want(t, 200)
+		c.works(c.byToken(tokens))
+	}
+	if first, second := gt.Await(t, "a refresh", sent), gt.Await(t, "another refresh", sent); first == "" || first != second {
+		t.Errorf("the provider was sent %q, and then %q", first, second)
+	}
+}

@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -88,4 +91,14 @@ func TestAFailureOfUserInfoFailsASignInAndKeepsAGrant(t *testing.T) {
 	}
 	c.at(provider.UserInfoPath, asJWT(c.sso.Token(claims{"sub": "dev-1", "aud": logintest.ClientID, "roles": "viewer"})))
 	equal(t, "the roles of a signed answer", c.works(c.byCookie(c.SignIn("dev-1"))).Get("X-Auth-Roles"), "viewer")
+}
+
+func TestUserInfoIsNotSkippedWhenDiscoveryNamesNoEndpoint(t *testing.T) {
+	c := startQuirkyCompany(t, withLogin("userinfo: true"))
+	c.at(provider.DiscoveryPath, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		usual := httptest.NewRecorder()
+		next.ServeHTTP(usual, r)
+		fmt.Fprint(w, strings.Replace(usual.Body.String(), "userinfo_endpoint", "other_endpoint", 1))
+	})
+	c.problem(c.trySignIn("dev-1"), 502, "login_failed")
 }

@@ -2,6 +2,9 @@
 // providers it has no registration and ignores `resource`. Its one client is
 // "gateway", whose redirect URI is the first argument.
 //
+// By default the library keeps the profile out of ID tokens, and gives it only
+// at UserInfo. This provider does so if the second argument is --default-claims.
+//
 // The pages are our own, since the library's load fonts from the internet.
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { once } from "node:events";
@@ -11,6 +14,7 @@ import Provider from "oidc-provider";
 const claimsByUser = {
   "acme-dev": { tenant: "acme", roles: ["developer"], name: "Acme <b>developer</b>" },
   "two-tenants": { tenant: ["acme", "globex"], roles: ["viewer"] },
+  contractor: { tenant: "acme", groups: ["contractors"] },
 };
 
 const server = createServer().listen(0, "127.0.0.1");
@@ -30,8 +34,8 @@ const provider = new Provider(`http://${address}`, {
   ],
   jwks: { keys: [privateKey.export({ format: "jwk" })] },
   cookies: { keys: [randomUUID()] },
-  claims: { openid: ["sub"], profile: ["name", "tenant", "roles"] },
-  conformIdTokenClaims: false, // puts the profile into the ID token
+  claims: { openid: ["sub"], profile: ["name", "tenant", "roles", "groups"] },
+  ...(process.argv[3] === "--default-claims" ? {} : { conformIdTokenClaims: false }),
   findAccount: (_context, sub) => ({
     accountId: sub,
     claims: () => ({ sub, ...claimsByUser[sub] }),

@@ -39,6 +39,14 @@ upstreams:
 
   spawner:
     url: "${SPAWNER_URL}"
+    output_schemas: false # its results do not fit its own schemas, and SDK clients then throw
+    tools:
+      spawn_workspace:
+        # list_templates gives bare names, which templateRef does not take.
+        description: >-
+          Start a workspace from a template. id has up to 63 lower-case letters, digits and hyphens.
+          templateRef is NAMESPACE/NAME: list_templates gives the names, and get_template the namespace.
+          context holds a value for each key in the template's requiredContext.
     # The spawner verifies this token against the gateway's keys, and shows each
     # user their own workspaces. With its authentication off it ignores the token.
     assertion:
@@ -64,6 +72,19 @@ upstreams:
     host: 127.0.0.1:3000 # it answers 421 unless Host is loopback with a port
     sessions: held # it insists on sessions; this way clients need none
     timeout: 15m # a rebuild can be silent for ten minutes
+    # The server's own text says to leave out all arguments and to use cypher.
+    instructions: >-
+      This server indexes source code. Send repo_id in every call. Call graph_status first. If
+      last_build is null, call graph_rebuild, and then search with codebase_graph_query.
+    tools:
+      graph_rebuild:
+        description: >-
+          Index a clone. repo_path is the clone's folder, relative to your workspace. To index
+          only some files again, list them in changed_files, relative to the clone.
+      codebase_graph_query:
+        description: >-
+          Search the graph. query_type is lexical for symbols, referential for calls and imports,
+          dependency for packages, or semantic for taint flows. query is part of a name or a path.
 
 routes:
   - path: /diagnostics/mcp

@@ -29,6 +29,14 @@ tenants:
 upstreams:
   spawner:
     url: "${SPAWNER_URL}"
+    output_schemas: false # its results do not fit its own schemas, and SDK clients then throw
+    tools:
+      spawn_workspace:
+        # list_templates gives bare names, which templateRef does not take.
+        description: >-
+          Start a workspace from a template. id has up to 63 lower-case letters, digits and hyphens.
+          templateRef is NAMESPACE/NAME: list_templates gives the names, and get_template the namespace.
+          context holds a value for each key in the template's requiredContext.
     # The spawner verifies this token against the gateway's keys, and shows each
     # user their own workspaces. With its authentication off it ignores the token.
     assertion:

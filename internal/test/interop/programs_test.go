@@ -108,3 +108,27 @@ func npmProgram(t *testing.T, name string) string {
 	t.Helper()
 	return nodeFile(t, "node_modules/.bin/"+name)
 }
+
+// venv returns the absolute path of the Python environment that python/NAME.txt pins.
+// The path has no links in it, so a sandbox that mounts it has what the environment's scripts name.
+func venv(t *testing.T, name string) string {
+	t.Helper()
+	folder, err := filepath.Abs(filepath.Join("python", ".venvs", name))
+	if err == nil {
+		folder, err = filepath.EvalSymlinks(folder)
+	}
+	if err == nil {
+		_, err = os.Stat(filepath.Join(folder, "installed"))
+	}
+	if err != nil {
+		t.Fatalf(`%v; "make interop" installs the Python packages`, err)
+	}
+	return folder
+}
+
+// pythonRuntime returns the folder of the Python installation behind an environment.
+func pythonRuntime(t *testing.T, environment string) string {
+	t.Helper()
+	ask := command(t, filepath.Join(environment, "bin", "python"), "-c", "import sys; print(sys.base_prefix)")
+	return strings.TrimSpace(mustRun(t, ask))
+}

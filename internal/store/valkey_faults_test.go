@@ -85,7 +85,9 @@ func (b *balancer) relay(client net.Conn) {
 				return
 			}
 		}
-		client.Write(buffer[:n])
+		if _, err := client.Write(buffer[:n]); err != nil {
+			return
+		}
 	}
 }
 

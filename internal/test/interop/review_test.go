@@ -38,10 +38,14 @@ func newReviewWorld(t *testing.T, policy string) reviewWorld {
 
 func (w reviewWorld) clone(review string) string { return filepath.Join(w.root, "acme", review, "api") }
 
-// reviewer returns a caller with this review claim. All have one subject, as a review bot's tokens would.
+// reviewToken returns a token with this review claim. All have one subject, as a review bot's tokens would.
+func (w reviewWorld) reviewToken(tenant string, review any) string {
+	return w.issuer.Token(demoprovider.Claims{"sub": "review-bot", "tenant": tenant, "review": review, "repos": []string{"acme/api"}})
+}
+
+// reviewer returns a caller in one of acme's reviews.
 func (w reviewWorld) reviewer(review any) graphCaller {
-	token := w.issuer.Token(demoprovider.Claims{"sub": "review-bot", "tenant": "acme", "review": review, "repos": []string{"acme/api"}})
-	return graphCaller{w.t, w.url + "/review/mcp", token, "acme/api"}
+	return graphCaller{w.t, w.url + "/review/mcp", w.reviewToken("acme", review), "acme/api"}
 }
 
 // homes returns the HOME of each process that has a graph database.
@@ -140,6 +144,18 @@ func TestTwoReviewsOfOneTenantRunAtOnceAndCannotReadEachOther(t *testing.T) {
 	}
 }
 
+func TestTwoTenantsReviewsWithOneNameStayApart(t *testing.T) {
+	w := newReviewWorld(t, shippedPolicy(t, "review.yaml"))
+	writeClone(t, filepath.Join(w.root, "globex", "pr-1", "api"), "plan_takeover")
+	// The two tokens differ only in the tenant.
+	acme, globex := w.reviewer("pr-1"), w.reviewer("pr-1")
+	globex.token = w.reviewToken("globex", "pr-1")
+	acme.rebuild("api")
+	globex.rebuild("api")
+	acme.requireOnly("first_change", "plan_takeover")
+	globex.requireOnly("plan_takeover", "first_change")
+}
+
 func TestAnIdleReviewsProcessAndHomeAreGone(t *testing.T) {
 	w := newReviewWorld(t, editedPolicy(t, "review.yaml", `idle: 30m`, "idle: 1s"))
 	// A process is never stopped during a call, so this look cannot come too late.
@@ -168,8 +184,13 @@ func TestAReviewClaimThatIsNoPlainNameStartsNoProcess(t *testing.T) {
 	w := newReviewWorld(t, shippedPolicy(t, "review.yaml"))
 	for _, review := range []any{nil, "", ".", "..", "../globex", "pr-1/api", "--bind", "pr 1", []string{"pr-1", "pr-2"}} {
 		// No argument rule of this tool reads the claim, so only the command's own check can refuse.
-		if got := w.reviewer(review).call("graph_status", object{"repo_id": "acme/api"}); got.ok || got.status >= "500" {
-			t.Errorf("the review %q gave %v, want a refusal", review, got)
+		got := w.reviewer(review).call("graph_status", object{"repo_id": "acme/api"})
+		want := "claims.review"
+		if review == nil || review == "" {
+			want = "lacks a value"
+		}
+		if got.status != "403" || !strings.Contains(got.body, want) {
+			t.Errorf("the review %#v gave %v, want a 403 that says %q", review, got, want)
 		}
 	}
 	if got := w.stopAndListProcesses(); len(got) > 0 {

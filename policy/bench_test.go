@@ -2,6 +2,7 @@ package policy_test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -121,6 +122,24 @@ func BenchmarkScaling(b *testing.B) {
 		values := repeat(n, `"v#"`)
 		s := asAcme(b, withArguments("a: {one_of: ["+values+"]}"))
 		return mustFilter(b, s.decide("tools/list", "").Filter, `{"tools":[{"name":"t","inputSchema":{"properties":{"a":{"enum":[`+values+`]}}}}]}`)
+	})
+	for _, c := range [][3]string{
+		{"arguments", `"a#": {pin: x}, "b#": {one_of: x}`, `"a#":{"type":"string"},"b#":{"type":"string"}`},
+		{"references", `"a#": {pin: x}`, `"a#":{"type":"string"},"b#":{"$ref":"#/properties/a#"}`},
+	} {
+		atTwoSizes(b, "schema/"+c[0], func(b *testing.B, n int) func() {
+			properties := regexp.MustCompile(`"\d+/`).ReplaceAllString(repeat(n, c[2]), `"#/`) // repeat numbers a reference's # too
+			filter := asAcme(b, withArguments(repeat(n, c[1]))).decide("tools/list", "").Filter
+			return mustFilter(b, filter, `{"tools":[{"name":"t","inputSchema":{"properties":{`+properties+`}}}]}`)
+		})
+	}
+	atTwoSizes(b, "list/encoded", func(b *testing.B, n int) func() {
+		s := asAcme(b, withRoute("allow: {resources: '*'}, deny: ["+repeat(n, "{who: {groups: g#}, resources: 'db://t#/*'}")+"]"))
+		return mustFilter(b, s.decide("resources/list", "").Filter, `{"resources":[`+repeat(n, `{"uri":"db://t#%2Fa"}`)+`]}`)
+	})
+	atTwoSizes(b, "list/links", func(b *testing.B, n int) func() {
+		s := asAcme(b, withRoute("allow: [{tools: '*'}, "+repeat(n, "{who: {groups: g#}, resources: 'ui://*'}")+"]"))
+		return mustFilter(b, s.decide("tools/list", "").Filter, `{"tools":[`+repeat(n, `{"name":"t#","_meta":{"ui":{"resourceUri":"ui://#"}}}`)+`]}`)
 	})
 	atTwoSizes(b, "redact", func(b *testing.B, n int) func() {
 		s := asAcme(b, withRoute(allowAll+"confine: {tools: '*', redact: ["+repeat(n, "secret#")+"]}"))

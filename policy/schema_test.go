@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -168,13 +169,10 @@ func FuzzServerSchemas(f *testing.F) {
 	s := asAcme(f, withRoute(allowAll+`confine: {tools: t, other_arguments: forbid, arguments: {
   org: {pin: "{tenant}"}, a: {one_of: x, optional: true}, spec.org: {pin: x}, spec.n: {min: 1}, "rows[].file": {within: /w, match: ".+"}}}`))
 	f.Fuzz(func(t *testing.T, server []byte) {
-		answer := func(schema []byte) []byte {
-			return fmt.Appendf(nil, `{"result":{"tools":[{"inputSchema":%s}]}}`, schema)
-		}
-		if rawjson.Check(server) != nil || rawjson.Check(answer(server)) != nil {
+		if rawjson.Check(server) != nil {
 			return
 		}
-		if listed := s.listedSchema(t, string(server)); rawjson.Check(answer([]byte(listed))) != nil {
+		if listed := s.listedSchema(t, string(server)); !json.Valid([]byte(listed)) {
 			t.Errorf("%s is listed as %s", server, listed)
 		}
 	})

@@ -129,13 +129,13 @@ func (s *httpServer) RoundTrip(ctx context.Context, r *backend.Request) (respons
 				s.turn.Add(1) // otherwise the next replica would get this one's share too
 			}
 		default:
-			if response, err = s.send(ctx, candidate, request); !http1.Undelivered(err) {
+			if response, err = s.send(ctx, candidate, request, r.Endpoint); !http1.Undelivered(err) {
 				return response, err
 			}
 		}
 	}
 	for _, candidate := range resting {
-		if response, err = s.send(ctx, candidate, request); !http1.Undelivered(err) {
+		if response, err = s.send(ctx, candidate, request, r.Endpoint); !http1.Undelivered(err) {
 			return response, err
 		}
 	}
@@ -146,8 +146,13 @@ func (s *httpServer) RoundTrip(ctx context.Context, r *backend.Request) (respons
 }
 
 // send makes the exchange with one replica, and notes what it shows of the replica's health.
-func (s *httpServer) send(ctx context.Context, to *replica, request *http1.Request) (*backend.Response, error) {
+func (s *httpServer) send(ctx context.Context, to *replica, request *http1.Request, endpoint string) (_ *backend.Response, err error) {
 	request.URL, request.Target = to.url, to.target
+	if endpoint != "" {
+		if request.Target, err = endpointTarget(to.url, s.host, endpoint); err != nil {
+			return nil, err
+		}
+	}
 	response, err := s.pool.client.RoundTrip(ctx, request)
 	if ctx.Err() != nil && err != nil {
 		return nil, ctx.Err()

@@ -5,14 +5,15 @@ import (
 	"io"
 	"time"
 
+	"mcp-gateway/internal/backend/http1"
 	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 )
 
-// DrainTimeout is how long the end of an answer is waited for after its last
+// drainTimeout is how long the end of an answer is waited for after its last
 // message, so that its connection can be used again.
-const DrainTimeout = 50 * time.Millisecond
+const drainTimeout = 50 * time.Millisecond
 
 // ErrNoResponse reports an answer that ended without a response.
 var ErrNoResponse = errors.New("the answer ended without a response")
@@ -46,12 +47,20 @@ func AwaitResponse(a *mcp.Answer, aside func(jsonrpc.Message)) (jsonrpc.Message,
 }
 
 func drain(stream mcp.Stream) {
-	defer time.AfterFunc(DrainTimeout, stream.Close).Stop()
+	defer time.AfterFunc(drainTimeout, stream.Close).Stop()
 	for {
 		if _, err := stream.Next(); err != nil {
 			return
 		}
 	}
+}
+
+// Discard gives up a body that should be empty. The connection is kept only if
+// it is. Anything in it could be a stray response, with the real answer still to come.
+func Discard(body http1.Body) {
+	defer time.AfterFunc(drainTimeout, func() { _ = body.Close() }).Stop()
+	n, _ := body.Read(make([]byte, 1))
+	finish(body, n == 0)
 }
 
 // AnswerServer returns the response to a server's own request, when the gateway is that server's client.

@@ -38,6 +38,9 @@ type Request struct {
 	Header []mcp.Header
 	// Session is the server's own id of the session. Replica is where the session, or a task, lives.
 	Session, Replica string
+	// Endpoint is where a server of the old SSE transport takes messages, as a
+	// reference from its URL. One on another origin is refused.
+	Endpoint string
 	// Reservation is the call's part of the budget, which the answer is read into. It may be nil.
 	Reservation *limit.Reservation
 	// Endless marks a stream that may be silent for as long as it likes.

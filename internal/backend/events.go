@@ -6,11 +6,13 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 
 	"mcp-gateway/internal/backend/http1"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/mcp/sse"
+	"mcp-gateway/internal/rawjson"
 )
 
 // newStream reads a 200 answer of the SSE type.
@@ -59,6 +61,8 @@ type messageStream struct {
 	ctx    context.Context
 	source *eventBody
 	events *sse.Reader
+	// skipped is why the last unreadable message was dropped, or nil.
+	skipped error
 }
 
 func (s *messageStream) Next() (mcp.Event, error) {
@@ -66,6 +70,8 @@ func (s *messageStream) Next() (mcp.Event, error) {
 	frame, err := s.events.Next()
 	if errors.Is(err, sse.ErrTooLarge) {
 		err = Invalid(errors.New("an event is larger than limits.answer"))
+	} else if errors.Is(err, io.EOF) && s.skipped != nil && s.source.request.Message.IsRequest() && !s.source.answered {
+		err = s.skipped // no response came, so that message was probably meant to be it
 	}
 	if err != nil {
 		return s.source.end(err)
@@ -74,8 +80,19 @@ func (s *messageStream) Next() (mcp.Event, error) {
 	if len(bytes.TrimSpace(frame.Data)) == 0 {
 		return event, nil
 	}
-	if event.Message, err = parse(s.ctx, s.source.request, frame.Data); err != nil {
+	// Data that no filter has read is dropped. The event's id stays, for a client that resumes.
+	if !frame.IsMessage() {
+		return event.WithMessage(jsonrpc.Message{}), nil
+	}
+	m, err := parse(s.ctx, s.source.request, frame.Data)
+	if _, invalid := errors.AsType[InvalidError](err); invalid && !isAwaited(frame.Data) {
+		s.skipped = err
+		return event.WithMessage(jsonrpc.Message{}), nil
+	} else if err != nil {
 		return s.source.end(err)
+	}
+	if event.Message = m; !rawjson.Same(m.Raw, frame.Data) {
+		event = event.WithMessage(m) // the client must get the mended text, which is what the filter reads
 	}
 	// A GET stream may replay the response to any earlier request.
 	if r := s.source.request; r.Verb == mcp.Post && event.Message.IsResponse() {
@@ -84,6 +101,16 @@ func (s *messageStream) Next() (mcp.Event, error) {
 		}
 	}
 	return event, nil
+}
+
+// isAwaited reports whether data, which is no readable message, may have been
+// meant as a response or a request. Somebody would then wait for ever if it were
+// dropped. That is not so for a notification, or for a keep-alive such as "ping" or {}.
+func isAwaited(data []byte) bool {
+	if rawjson.At(data, "method") != nil {
+		return !rawjson.Unset(rawjson.At(data, "id"))
+	}
+	return slices.ContainsFunc([]string{`"id"`, `"result"`, `"error"`}, func(key string) bool { return bytes.Contains(data, []byte(key)) })
 }
 
 func (s *messageStream) Close() { _ = s.source.Close() }

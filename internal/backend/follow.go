@@ -24,7 +24,7 @@ func (f *follower) add(r *Request, piece []byte) error {
 	}
 	id := jsonrpc.ResponseID(f.Outline())
 	if id != nil && (!r.Message.IsRequest() || !jsonrpc.SameID(id, r.Message.ID)) {
-		return errOtherID
+		return ErrOtherID
 	}
 	f.own = id != nil
 	return nil

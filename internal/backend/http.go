@@ -74,13 +74,13 @@ func (h *HTTP) Read(ctx context.Context, r *Request, response *Response) (_ *mcp
 		response.Body.Release()
 	case mcp.IsType(response.ContentType, mcp.TypeEvents):
 		a.Stream = h.newStream(ctx, r, response.Body)
+	case r.Verb == mcp.Post && !r.Message.IsRequest():
+		// A notification has no response. Some servers send a body all the same,
+		// but nothing ties it to this caller, so it is dropped.
+		a.Status = mcp.StatusAccepted
+		Discard(response.Body)
 	case !isJSON:
 		err = Invalid(fmt.Errorf("the answer has the type %.64q", response.ContentType))
-	case r.Verb == mcp.Post:
-		// A notification has no response. Some servers send one all the same, but
-		// nothing ties it to this caller, so it is dropped.
-		a.Status = mcp.StatusAccepted
-		_ = response.Body.Close()
 	default:
 		err = h.readJSON(ctx, a, r, response)
 	}
@@ -138,16 +138,14 @@ func parse(ctx context.Context, r *Request, data []byte) (m jsonrpc.Message, err
 	if err != nil {
 		return m, err
 	}
-	if err = rawjson.Check(data); err == nil {
-		m, err = jsonrpc.Split(data)
-	}
-	if err != nil {
+	if m, err = jsonrpc.ParseAnswer(data); err != nil {
 		return m, Invalid(err)
 	}
 	return m, nil
 }
 
-var errOtherID = Invalid(errors.New("the response is to another request"))
+// ErrOtherID reports a response whose id is not the request's.
+var ErrOtherID = Invalid(errors.New("the response is to another request"))
 
 // checkID fails unless m can be the response to r. certain is false for an
 // error without an id, which a server sends when it could not read the request.
@@ -158,7 +156,7 @@ func checkID(r *Request, m *jsonrpc.Message) (certain bool, err error) {
 	case m.ID == nil && m.Error != nil:
 		return false, nil
 	case !r.Message.IsRequest() || !jsonrpc.SameID(m.ID, r.Message.ID):
-		return false, errOtherID
+		return false, ErrOtherID
 	}
 	return true, nil
 }

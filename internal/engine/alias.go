@@ -25,13 +25,16 @@ const (
 )
 
 // aliases maps a session and a client's id to the alias that the server knows.
-type aliases struct{ *otter.Cache[string, []byte] }
+type aliases struct {
+	*otter.Cache[string, []byte]
+	integers *integerAliases
+}
 
 func newAliases() aliases {
 	return aliases{otter.Must(&otter.Options[string, []byte]{
 		MaximumWeight: maxAliasBytes,
 		Weigher:       func(key string, alias []byte) uint32 { return uint32(150 + len(key) + len(alias)) },
-	})}
+	}), newIntegerAliases()}
 }
 
 func (x *Exchange) aliasKey(id []byte) string { return x.Request.Headers.Session + " " + string(id) }
@@ -57,13 +60,23 @@ func (x *Exchange) applyAlias(m jsonrpc.Message) (jsonrpc.Message, *Refusal) {
 		known.Invalidate(x.aliasKey(m.ID))
 		return m, nil
 	}
-	alias := rawjson.Quote(aliasPrefix + rand.Text() + "/" + string(m.ID))
-	known.Set(x.aliasKey(m.ID), alias)
-	return m.WithID(alias), nil
+	if needed, _ := known.integers.needed.GetIfPresent(x.sessionDigest()); needed && fitsIntegerAlias(m.ID) {
+		return x.withAlias(m, known.integers.next(m.ID)), nil
+	}
+	return x.withAlias(m, rawjson.Quote(aliasPrefix+rand.Text()+"/"+string(m.ID))), nil
+}
+
+// withAlias returns m under alias, and remembers that for a cancellation.
+func (x *Exchange) withAlias(m jsonrpc.Message, alias []byte) jsonrpc.Message {
+	x.engine.aliases.Set(x.aliasKey(x.Request.Message.ID), alias)
+	return m.WithID(alias)
 }
 
 // clientID returns the id that an alias stands for, or id itself if it is no alias.
 func clientID(id []byte) []byte {
+	if alias, ok := asIntegerAlias(id); ok {
+		return rawjson.Integer(alias & maxAliasedInteger)
+	}
 	text, _ := rawjson.Text(id)
 	rest, isAlias := bytes.CutPrefix([]byte(text), []byte(aliasPrefix))
 	if _, original, _ := bytes.Cut(rest, []byte("/")); isAlias && rawjson.Check(original) == nil {

@@ -27,7 +27,7 @@ type filter struct {
 
 // newFilter returns nil if the answer needs no edits.
 func (x *Exchange) newFilter() *filter {
-	if x.decision.Filter == nil && !x.mayStartTask() && !x.overlayEdits() {
+	if x.decision.Filter == nil && !x.mayStartTask() && !x.overlayEdits() && !x.mimicsAlias() {
 		return nil
 	}
 	return &filter{exchange: x, rules: x.decision.Filter, overlay: x.access.overlay(), generation: x.access.snapshot.Generation}

@@ -108,7 +108,7 @@ func (x *Exchange) forward(ctx context.Context, r *backend.Request) *Refusal {
 		x.Source.Sending()
 	}
 	x.sent = true
-	answer, err := backend.Of(x.server()).Send(ctx, r)
+	answer, err := x.send(ctx, r)
 	if err != nil && r.Endless && e.stopped.Err() != nil {
 		return &Refusal{Kind: Unavailable, Reason: reasonShuttingDown, Message: "the gateway is shutting down; try again", RetryAfter: time.Second, allowed: true}
 	} else if err != nil {

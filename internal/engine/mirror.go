@@ -61,8 +61,8 @@ func (x *Exchange) paramHeaders(ctx context.Context, params []byte) ([]mcp.Heade
 			return nil, Invalid(mcp.HeaderDiffers(mirror.Header))
 		}
 		headers = slices.DeleteFunc(headers, func(h mcp.Header) bool { return sameHeader(h.Name, mirror.Header) })
-		if text, ok := mcp.MirrorText(rawjson.At(sending, mirror.Path...)); ok {
-			headers = append(headers, mcp.Header{Name: mirror.Header, Value: mcp.EncodeHeader(text)})
+		if header, ok := mirror.HeaderFor(sending); ok {
+			headers = append(headers, header)
 		}
 	}
 	return headers, nil

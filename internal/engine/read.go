@@ -12,6 +12,7 @@ import (
 	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/observe/telemetry"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
 )
@@ -30,6 +31,7 @@ func (x *Exchange) read(ctx context.Context) *Refusal {
 	if x.Request.Verb != mcp.Post {
 		return nil
 	}
+	telemetry.Continue(ctx, x.Request.Meta)
 	if refusal := Invalid(x.Request.CheckMirrors()); refusal != nil {
 		return refusal
 	}

@@ -46,6 +46,19 @@ func Check(data []byte) error {
 	return fmt.Errorf("%w: bad syntax or UTF-8 at byte %d", ErrSyntax, syntax.ByteOffset)
 }
 
+// Mend returns data with U+FFFD in place of each invalid UTF-8 byte and lone
+// surrogate in its strings. It returns nil if data has any other mistake.
+func Mend(data []byte) []byte {
+	if tooDeep(data) {
+		return nil
+	}
+	mended, err := jsontext.AppendFormat(nil, data, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return nil
+	}
+	return mended
+}
+
 func tooDeep(data []byte) bool {
 	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) <= MaxDepth {
 		return false

@@ -1,13 +1,15 @@
 // Package bridge is the Backend of held sessions and stdio servers.
 //
-// A [Bridge] plays a stateless server of either era, in front of a legacy
-// session that the gateway itself holds. The session is reached by a link,
-// which is either HTTP or the pipes of a process. Each call goes into the
+// A [Bridge] plays a stateless server of either era, in front of a session that
+// the gateway itself holds. The session is reached by a link, which is Streamable
+// HTTP, the old SSE transport, or the pipes of a process. Each call goes into the
 // session under an id of the gateway's, and its messages come back under the
 // client's. A [Pool] holds the sessions, and outlives changes of configuration.
 package bridge
 
 import (
+	"cmp"
+	"context"
 	"crypto/sha256"
 	"time"
 
@@ -66,12 +68,30 @@ type Bridge struct {
 }
 
 // NewBridge starts nothing: a session is opened by its first call.
-func (p *Pool) NewBridge(config Config) *Bridge { return &Bridge{Config: config, pool: p} }
+func (p *Pool) NewBridge(config Config) *Bridge {
+	if config.SSE {
+		config.Capacity = Capacity{
+			Total:     min(p.standing.Total, cmp.Or(config.Capacity.Total, p.standing.Total)),
+			PerTenant: min(p.standing.PerTenant, cmp.Or(config.Capacity.PerTenant, p.standing.PerTenant)),
+		}
+	}
+	return &Bridge{Config: config, pool: p}
+}
+
+func (b *Bridge) kind() kind {
+	switch {
+	case b.isProcess():
+		return processKind
+	case b.SSE:
+		return sseKind
+	}
+	return httpKind
+}
 
 func (b *Bridge) isProcess() bool { return b.Command != nil }
 
 // A dialer makes a link. The link calls died if it ends by itself.
-type dialer func(died func(error)) (link, error)
+type dialer func(ctx context.Context, from sender, died func(error)) (link, error)
 
 // plan says which session serves a sender, and how to open it.
 func (b *Bridge) plan(from sender) (sessionID, dialer, error) {
@@ -83,7 +103,13 @@ func (b *Bridge) plan(from sender) (sessionID, dialer, error) {
 	// whose roles have changed gets another session.
 	told, err := b.Server.Told(c)
 	id := sessionID{slot: Digest(append(told, b.Fingerprint, c.Issuer, c.Subject, c.Tenant)...), tenant: c.Tenant}
-	return id, b.dialHTTP, err
+	reservation := from.reservation
+	return id, func(ctx context.Context, from sender, died func(error)) (link, error) {
+		if b.SSE {
+			return b.dialSSE(ctx, from, reservation.Sibling(), died)
+		}
+		return newHTTPLink(reservation.Sibling()), nil
+	}, err
 }
 
 func (b *Bridge) planProcess(c *policy.Caller, reservation *limit.Reservation) (sessionID, dialer, error) {
@@ -93,7 +119,7 @@ func (b *Bridge) planProcess(c *policy.Caller, reservation *limit.Reservation) (
 		// These processes share no HOME, so those of one owner need not take turns.
 		id.slot = Digest(home, id.settings)
 	}
-	return id, func(died func(error)) (link, error) {
+	return id, func(_ context.Context, _ sender, died func(error)) (link, error) {
 		logger := b.pool.logger.With("upstream", b.Name, "tenant", c.Tenant)
 		child, cleanUp, err := b.launch(spec, home, logger)
 		if err != nil {

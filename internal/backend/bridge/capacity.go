@@ -6,26 +6,35 @@ import (
 	"mcp-gateway/internal/backend"
 )
 
-// A quota names what a Capacity counts: the processes or the HTTP sessions, of
-// one tenant or, if tenant is empty, of all.
+// A kind is a sort of session. Each is counted apart.
+type kind int
+
+const (
+	httpKind kind = iota
+	sseKind
+	processKind
+)
+
+// A quota names what a Capacity counts: the sessions of one kind, of one tenant
+// or, if tenant is empty, of all.
 type quota struct {
-	process bool
-	tenant  string
+	kind   kind
+	tenant string
 }
 
 func (q quota) covers(s *session) bool {
-	return s.bridge.isProcess() == q.process && (q.tenant == "" || s.tenant == q.tenant)
+	return s.bridge.kind() == q.kind && (q.tenant == "" || s.tenant == q.tenant)
 }
 
 func reached(count, limit int) bool { return limit > 0 && count >= limit }
 
 // count adds change to the quotas that cover s. p.mu must be held.
 func (p *Pool) count(s *session, change int) {
-	process := s.bridge.isProcess()
-	if before := p.counts[quota{process, s.tenant}]; before == 0 || before+change == 0 {
-		p.holders[process] += change
+	kind := s.bridge.kind()
+	if before := p.counts[quota{kind, s.tenant}]; before == 0 || before+change == 0 {
+		p.holders[kind] += change
 	}
-	for _, q := range []quota{{process, ""}, {process, s.tenant}} {
+	for _, q := range []quota{{kind, ""}, {kind, s.tenant}} {
 		p.counts[q] += change
 		if p.counts[q] == 0 {
 			delete(p.counts, q)
@@ -37,7 +46,7 @@ func (p *Pool) count(s *session, change int) {
 func (p *Pool) Count() (processes, sessions int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.counts[quota{process: true}], p.counts[quota{}]
+	return p.counts[quota{kind: processKind}], p.counts[quota{kind: httpKind}] + p.counts[quota{kind: sseKind}]
 }
 
 // reserveDivisor says how much of a total Capacity is kept for tenants that have no session yet.
@@ -46,14 +55,14 @@ const reserveDivisor = 8
 // makeRoom ends the session that has been idle longest, if a limit is reached.
 // A tenant at its own limit gives up one of its own. p.mu must be held.
 func (p *Pool) makeRoom(b *Bridge, tenant string) error {
-	own, all := quota{b.isProcess(), tenant}, quota{b.isProcess(), ""}
+	own, all := quota{b.kind(), tenant}, quota{b.kind(), ""}
 	if reached(p.counts[own], b.Capacity.PerTenant) && !p.evict(own.covers) {
 		return fmt.Errorf("%w: all %d processes or held sessions of the tenant are in use", backend.ErrBusy, b.Capacity.PerTenant)
 	}
 	// Each tenant's first session is left out of this count. So however busy a few
 	// tenants keep their sessions, there is room for one that has none.
-	further, total := p.counts[all]-p.holders[b.isProcess()], b.Capacity.Total
-	isFurther := func(s *session) bool { return all.covers(s) && p.counts[quota{all.process, s.tenant}] > 1 }
+	further, total := p.counts[all]-p.holders[b.kind()], b.Capacity.Total
+	isFurther := func(s *session) bool { return all.covers(s) && p.counts[quota{all.kind, s.tenant}] > 1 }
 	if p.counts[own] > 0 && reached(further, total-total/reserveDivisor) && !p.evict(func(s *session) bool { return isFurther(s) || own.covers(s) }) {
 		return fmt.Errorf("%w: the last of %d processes or held sessions are kept for tenants that have none", backend.ErrBusy, total)
 	}

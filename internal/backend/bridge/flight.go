@@ -109,7 +109,14 @@ func (f *flight) attempt(ctx context.Context) (*mcp.Answer, error) {
 	}
 	defer pool.release(s)
 	id := pool.nextID()
-	response, err := s.link.call(ctx, f.sender(), f.request(id), f.relayProgress)
+	response, err := s.link.call(ctx, f.sender(), f.request(id, s), f.relayProgress)
+	// A server that refuses the session's revision has been replaced, and needs a new handshake.
+	if errors.Is(err, errExpired) || rawjson.Equal(rawjson.At(response.Error, "code"), rawjson.Integer(jsonrpc.CodeUnsupportedVersion)) {
+		pool.retire(s)
+	}
+	if _, failed := errors.AsType[backend.StatusError](err); errors.Is(err, errExpired) && response.Error != nil && !failed {
+		err = nil // the caller gets the server's own error
+	}
 	if err == nil {
 		return f.answer(response, s)
 	}
@@ -127,6 +134,9 @@ func (f *flight) attempt(ctx context.Context) (*mcp.Answer, error) {
 
 // cancelAtServer tells the server to stop working on a request. The caller does not wait for that.
 func (f *flight) cancelAtServer(s *session, id []byte) {
+	if mcp.Modern(s.version) && f.bridge.kind() == httpKind {
+		return // in that era, closing the connection has cancelled it
+	}
 	pool, from := f.bridge.pool, f.sender()
 	pool.retain(s)
 	pool.inBackground(func() {

@@ -36,31 +36,16 @@ func (t *tally) add(now time.Time, size int) {
 }
 
 // read delivers the lines of the process's stdout, and returns nil at its end.
-// It skips a line of junk, such as a banner, but fails on a flood of them.
 func (l *stdioLink) read(maxLine int) error {
 	stdout := bufio.NewReader(l.child.Stdout)
-	var stray, logged tally
 	for more := true; more; {
 		var line []byte
 		var err error
 		if line, more, err = l.readLine(stdout, maxLine); err != nil {
 			return err
 		}
-		used, junk := l.deliver(line)
-		l.reading.ShrinkAnswer(0)
-		if used {
-			continue
-		}
-		stray.add(l.clock.Now(), len(line))
-		if stray.lines > maxStrayLines || stray.bytes > maxStrayBytes {
-			return errors.New("the process floods its output with lines that answer nothing")
-		}
-		if junk != nil && len(line) > 0 {
-			// The text stays out of the log: a broken response may hold a tenant's data.
-			logged.add(l.clock.Now(), 0)
-			if logged.lines <= maxLoggedJunk {
-				l.logger.Warn("a process printed a line that is not JSON-RPC", "bytes", len(line), "error", junk)
-			}
+		if err := l.receive(line); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"mcp-gateway/internal/backend"
+	"mcp-gateway/internal/backend/catalog"
 	"mcp-gateway/internal/clock"
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/panics"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
@@ -23,6 +25,8 @@ const (
 	maxCallsPerSession = 1024
 	// maxCleanups bounds the HTTP sessions that are being closed at once.
 	maxCleanups = 32
+	// maxStanding bounds the streams that stay open as long as their session, at about 25 KiB each.
+	maxStanding = 4096
 )
 
 var (
@@ -41,13 +45,18 @@ type Pool struct {
 	flights  flights
 	lastID   atomic.Int64
 	cleanups chan struct{}
+	catalog  *catalog.Catalog
+	// standing bounds the sessions of the old SSE transport, and apart from those the
+	// GET streams of other sessions, which listeners counts by tenant. Each holds a connection.
+	standing  Capacity
+	listeners limit.Slots
 
 	mu      sync.Mutex            // guards the rest
 	bySlot  map[string]*session   // the newest session in each slot, until it is gone
 	all     map[*session]struct{} // every session until it is gone
 	running map[*session]struct{} // the sessions that have started a process, until they are gone
 	counts  map[quota]int         // of the sessions that are not ending
-	holders map[bool]int          // how many tenants have a process (true), and how many an HTTP session
+	holders map[kind]int          // how many tenants have a session of each kind
 	crashes map[string]crashes    // by slot
 	closed  bool
 	// These are what Keep was told last.
@@ -57,10 +66,12 @@ type Pool struct {
 
 // NewPool returns an empty Pool.
 func NewPool(logger *slog.Logger, clock clock.Clock) *Pool {
+	standing := min(maxStanding, limit.ConnectionsFor(limit.OpenFiles())/4)
 	return &Pool{
+		catalog: catalog.New(clock.Now), standing: Capacity{Total: max(1, standing), PerTenant: max(1, standing/4)},
 		logger: logger, clock: clock, cleanups: make(chan struct{}, maxCleanups),
 		bySlot: map[string]*session{}, all: map[*session]struct{}{}, running: map[*session]struct{}{},
-		counts: map[quota]int{}, holders: map[bool]int{}, crashes: map[string]crashes{},
+		counts: map[quota]int{}, holders: map[kind]int{}, crashes: map[string]crashes{},
 	}
 }
 
@@ -73,13 +84,26 @@ func (p *Pool) inBackground(work func()) {
 	go func() { _ = panics.Catch(p.logger, work) }() // Catch has logged it
 }
 
+// sleep waits for d on the pool's clock. It fails if ctx ends first.
+func (p *Pool) sleep(ctx context.Context, d time.Duration) error {
+	if d > 0 {
+		woken := make(chan struct{})
+		defer p.clock.AfterFunc(d, func() { close(woken) })()
+		select {
+		case <-woken:
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}
+
 // acquire returns an open session for a sender, which must be released.
 func (p *Pool) acquire(ctx context.Context, from sender) (*session, error) {
 	id, dial, err := from.bridge.plan(from)
 	if err != nil {
 		return nil, err
 	}
-	s, err := p.join(id, sender{bridge: from.bridge, caller: from.caller, requestID: "session"}, dial)
+	s, err := p.join(id, sender{bridge: from.bridge, caller: from.caller, requestID: sessionRequestID}, dial)
 	if err != nil {
 		return nil, err
 	}
@@ -156,8 +180,8 @@ func (p *Pool) open(ctx context.Context, s *session, from sender, dial dialer) (
 			return fmt.Errorf("waiting for an earlier process to finish: %w", context.Cause(ctx))
 		}
 	}
-	if s.link, err = dial(func(cause error) { p.crashed(s, cause) }); err == nil {
-		err = s.initialize(ctx, from)
+	if s.link, err = dial(ctx, from, func(cause error) { p.crashed(s, cause) }); err == nil {
+		err = s.handshake(ctx, from)
 	}
 	if err != nil {
 		if ctx.Err() != nil {

@@ -109,13 +109,16 @@ func (c *call) handshake(ctx context.Context) (*mcp.Answer, error) {
 		return nil, err
 	}
 	defer c.bridge.pool.release(s)
-	capabilities := []byte("{}")
+	offered := []byte("{}")
 	for _, name := range []string{"tools", "prompts", "resources", "completions"} {
 		if rawjson.KindOf(rawjson.At(s.initResult, "capabilities", name)) == rawjson.Object {
-			capabilities = rawjson.Set(capabilities, name, []byte("{}"))
+			offered = rawjson.Set(offered, name, []byte("{}"))
 		}
 	}
-	result := rawjson.Set(nil, "capabilities", capabilities)
+	if apps := rawjson.At(s.initResult, "capabilities", "extensions", mcp.AppsExtension); rawjson.KindOf(apps) == rawjson.Object {
+		offered = rawjson.SetAt(offered, apps, "extensions", mcp.AppsExtension)
+	}
+	result := rawjson.Set(nil, "capabilities", offered)
 	if instructions := rawjson.At(s.initResult, "instructions"); instructions != nil {
 		result = rawjson.Set(result, "instructions", instructions)
 	}
@@ -124,7 +127,7 @@ func (c *call) handshake(ctx context.Context) (*mcp.Answer, error) {
 	}
 	version, _ := rawjson.Text(rawjson.At(c.Message.Params, "protocolVersion"))
 	if !slices.Contains(mcp.LegacyVersions, version) || version > s.version {
-		version = s.version
+		version = min(s.version, mcp.LegacyVersions[0])
 	}
 	return c.succeed(rawjson.Set(rawjson.Set(result, "protocolVersion", rawjson.Quote(version)), "serverInfo", s.serverInfo())), nil
 }

@@ -3,8 +3,6 @@ package bridge
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"mcp-gateway/internal/limit"
@@ -20,7 +18,13 @@ const cleanupTimeout = 5 * time.Second
 // errForgotten means that the server has lost the session, and did not run the request.
 var errForgotten = errors.New("the upstream has forgotten the session")
 
-// A link carries messages to one legacy session.
+// errExpired means that the server has lost the session, and may have run the request.
+var errExpired = errors.New("the upstream has lost the session")
+
+// sessionRequestID is the request id of what the gateway sends for a session, and not for one call.
+const sessionRequestID = "session"
+
+// A link carries messages to one session.
 type link interface {
 	// call returns the response to m. progress gets the params of each progress
 	// notification for m, and reports whether it had use for them.
@@ -28,6 +32,13 @@ type link interface {
 	notify(ctx context.Context, from sender, m jsonrpc.Message) error
 	// close ends the session and the calls in it, and waits until it is gone.
 	close()
+}
+
+// within returns a context that ends with either ctx or lifetime.
+func within(ctx, lifetime context.Context) (_ context.Context, done func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(lifetime, cancel)
+	return ctx, func() { stop(); cancel() }
 }
 
 // A sender says on whose behalf a message is sent, and under which configuration.
@@ -57,7 +68,7 @@ type session struct {
 	// These are set before ready is closed.
 	ready      chan struct{}
 	link       link
-	initResult []byte
+	initResult []byte // of initialize, or of server/discover
 	version    string
 	err        error
 
@@ -74,26 +85,10 @@ type session struct {
 }
 
 func (s *session) serverInfo() []byte {
-	if info := rawjson.At(s.initResult, "serverInfo"); rawjson.KindOf(info) == rawjson.Object {
-		return info
+	for _, path := range [][]string{{"serverInfo"}, {"_meta", mcp.MetaServerInfo}} {
+		if info := rawjson.At(s.initResult, path...); rawjson.KindOf(info) == rawjson.Object {
+			return info
+		}
 	}
 	return rawjson.Set([]byte(`{"version":"unknown"}`), "name", rawjson.Quote(s.bridge.Name))
-}
-
-// initialize makes the legacy handshake. It claims no capability, so the server has nothing to ask of a client.
-func (s *session) initialize(ctx context.Context, from sender) error {
-	request := jsonrpc.Request(s.bridge.pool.nextID(), mcp.Initialize, mcp.InitializeParams("{}"))
-	response, err := s.link.call(ctx, from, request, func([]byte) bool { return false })
-	if err != nil {
-		return fmt.Errorf("initialize: %w", err)
-	}
-	if response.Error != nil {
-		return fmt.Errorf("the server refused initialize: %.200s", response.Error)
-	}
-	s.initResult = response.Result
-	s.version, _ = rawjson.Text(rawjson.At(s.initResult, "protocolVersion"))
-	if !slices.Contains(mcp.LegacyVersions, s.version) {
-		return fmt.Errorf("the server speaks the version %.40q, which the gateway cannot hold a session in", s.version)
-	}
-	return s.link.notify(ctx, from, jsonrpc.Request(nil, mcp.Initialized, nil))
 }

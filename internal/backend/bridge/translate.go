@@ -3,8 +3,10 @@ package bridge
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"strings"
 
+	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/rawjson"
@@ -22,7 +24,7 @@ const (
 
 // request returns the client's request as the session gets it. id is one that
 // no other call has, and also serves as the progress token.
-func (f *flight) request(id []byte) jsonrpc.Message {
+func (f *flight) request(id []byte, s *session) jsonrpc.Message {
 	meta := rawjson.MapMembers(f.meta, func(key, value []byte) []byte {
 		if mcp.IsOwnMeta(key) || bytes.HasPrefix(key, []byte(mcp.MetaPrefix)) || rawjson.SameKey(key, "progressToken") {
 			return nil
@@ -49,6 +51,9 @@ func (f *flight) request(id []byte) jsonrpc.Message {
 	if rawjson.Unset(params) {
 		params = nil
 	}
+	if mcp.Modern(s.version) {
+		params = mcp.WithModernMeta(params, s.version, capabilities)
+	}
 	return jsonrpc.Request(id, f.Message.Method, params)
 }
 
@@ -67,7 +72,16 @@ func (c *call) progressToken() []byte {
 // answer returns the response of the session s in the client's era, and under the client's id.
 func (c *call) answer(m jsonrpc.Message, s *session) (*mcp.Answer, error) {
 	if rawjson.KindOf(m.Result) != rawjson.Object && rawjson.KindOf(m.Error) != rawjson.Object {
-		return nil, errors.New("the response's result or error is not an object")
+		return nil, backend.Invalid(errors.New("the response's result or error is not an object"))
+	}
+	if m.Error == nil && mcp.Modern(s.version) {
+		// The gateway claims nothing that a server could ask a client for, and no tasks.
+		if resultType, named := rawjson.Text(rawjson.At(m.Result, "resultType")); named && resultType != "complete" {
+			return nil, backend.Invalid(fmt.Errorf("a result of the type %.40q cannot cross a held session", resultType))
+		}
+	}
+	if tools := rawjson.At(m.Result, "tools"); c.Message.Method == mcp.ListTools && bytes.Contains(tools, []byte("taskSupport")) {
+		m = m.WithResult(rawjson.Set(m.Result, "tools", rawjson.MapElements(tools, unlessTaskOnly)))
 	}
 	status := mcp.StatusOK
 	switch code := string(rawjson.At(m.Error, "code")); {
@@ -84,6 +98,14 @@ func (c *call) answer(m jsonrpc.Message, s *session) (*mcp.Answer, error) {
 		status = mcp.StatusNotFound
 	}
 	return &mcp.Answer{Status: status, Message: m.WithID(c.Message.ID)}, nil
+}
+
+// unlessTaskOnly returns nil for a tool that runs only as a task, since no task crosses the bridge.
+func unlessTaskOnly(tool []byte) []byte {
+	if support, _ := rawjson.Text(rawjson.At(tool, "execution", "taskSupport")); support == "required" {
+		return nil
+	}
+	return tool
 }
 
 // modernResult adds what the modern era asks of a result.

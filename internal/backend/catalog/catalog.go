@@ -41,6 +41,12 @@ type Mirror struct {
 	Path   []string
 }
 
+// HeaderFor returns the header that mirrors the argument, unless arguments give it no value that a header can hold.
+func (m Mirror) HeaderFor(arguments []byte) (mcp.Header, bool) {
+	text, ok := mcp.MirrorText(rawjson.At(arguments, m.Path...))
+	return mcp.Header{Name: m.Header, Value: mcp.EncodeHeader(text)}, ok
+}
+
 // A Catalog remembers a list for each caller, since a server may show each caller
 // other tools. Callers who were shown the same list share one copy of it. It is
 // safe for concurrent use.

@@ -38,6 +38,8 @@ type RefusedError struct {
 	Status mcp.Status
 	// Message is that of the JSON-RPC error, if there is one.
 	Message string
+
+	body []byte // the whole error, or else the answer's text
 }
 
 func (e *RefusedError) Error() string {
@@ -52,15 +54,14 @@ func (e *RefusedError) Error() string {
 func (c *Client) Connect(ctx context.Context) (capabilities []byte, err error) {
 	c.Version = mcp.ModernVersion
 	result, err := c.call(ctx, mcp.Discover, nil)
-	versions := slices.Collect(rawjson.Elements(rawjson.At(result, "supportedVersions")))
-	if slices.ContainsFunc(versions, func(v []byte) bool { return rawjson.Equal(v, rawjson.Quote(mcp.ModernVersion)) }) {
+	if mcp.OffersModern(result) {
 		return rawjson.At(result, "capabilities"), nil
 	} else if err != nil && ctx.Err() != nil {
 		return nil, err
 	}
 	// Legacy servers answer an unknown method in too many ways to tell them from a fault.
 	c.Version = ""
-	if result, err = c.call(ctx, mcp.Initialize, mcp.InitializeParams(c.capabilities())); err != nil {
+	if result, err = c.initialize(ctx); err != nil {
 		return nil, err
 	}
 	c.Version, _ = rawjson.Text(rawjson.At(result, "protocolVersion"))
@@ -69,6 +70,21 @@ func (c *Client) Connect(ctx context.Context) (capabilities []byte, err error) {
 	}
 	c.tell(ctx, mcp.Post, jsonrpc.Request(nil, mcp.Initialized, nil))
 	return rawjson.At(result, "capabilities"), nil
+}
+
+// initialize offers older revisions for as long as the server's refusals ask for one.
+func (c *Client) initialize(ctx context.Context) ([]byte, error) {
+	for version := mcp.LegacyVersions[0]; ; {
+		result, err := c.call(ctx, mcp.Initialize, mcp.InitializeParams(version, c.capabilities()))
+		refusal, refused := errors.AsType[*RefusedError](err)
+		if !refused {
+			return result, err
+		}
+		c.session, c.replica = "", ""
+		if version = mcp.OlderVersion(version, refusal.body); version == "" {
+			return nil, err
+		}
+	}
 }
 
 // Close ends the session, if Connect has opened one.
@@ -81,9 +97,7 @@ func (c *Client) Close(ctx context.Context) {
 // call returns the result of a request.
 func (c *Client) call(ctx context.Context, method string, params []byte) ([]byte, error) {
 	if mcp.Modern(c.Version) {
-		meta := rawjson.Set(nil, mcp.MetaVersion, rawjson.Quote(c.Version))
-		meta = rawjson.Set(rawjson.Set(meta, mcp.MetaCapabilities, []byte(c.capabilities())), mcp.MetaClientInfo, []byte(mcp.ClientInfo))
-		params = rawjson.Set(params, "_meta", meta)
+		params = mcp.WithModernMeta(params, c.Version, c.capabilities())
 	} else if params == nil {
 		params = []byte("{}")
 	}
@@ -100,8 +114,12 @@ func (c *Client) call(ctx context.Context, method string, params []byte) ([]byte
 	case answer.Status >= 500:
 		return nil, backend.StatusError(answer.Status)
 	case answer.Status.Rejected() || response.Error != nil:
-		message, _ := rawjson.Text(rawjson.At(response.Error, "message"))
-		return nil, &RefusedError{answer.Status, message}
+		refusal := &RefusedError{Status: answer.Status, body: response.Error}
+		refusal.Message, _ = rawjson.Text(rawjson.At(response.Error, "message"))
+		if answer.Raw != nil {
+			refusal.body = answer.Raw.Head
+		}
+		return nil, refusal
 	}
 	return response.Result, err
 }
@@ -112,7 +130,7 @@ func (c *Client) capabilities() string {
 		claimed = rawjson.Set(claimed, "roots", []byte("{}"))
 	}
 	if c.Apps {
-		claimed = rawjson.Set(claimed, "extensions", []byte(`{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}`))
+		claimed = rawjson.Set(claimed, "extensions", []byte(mcp.AppsCapability))
 	}
 	return string(claimed)
 }

@@ -27,6 +27,8 @@ const (
 	connectTimeout = 5 * time.Second
 	userAgent      = "mcp-gateway"
 	maxHeaderBytes = 64 << 10
+	// maxCookieBytes bounds the Set-Cookie headers that are kept of one answer.
+	maxCookieBytes = 4 << 10
 )
 
 // ErrTimeout means that the server sent nothing for longer than Request.Timeout.
@@ -56,7 +58,8 @@ type Response struct {
 	ContentType, ContentEncoding string
 	Session, Version             string
 	RetryAfter, Allow, Location  string
-	Length                       int64 // -1 if unknown
+	Cookies                      string // the Set-Cookie headers, one on each line
+	Length                       int64  // -1 if unknown
 	Body                         Body
 }
 

@@ -164,6 +164,8 @@ func (b *body) takeHeader(name, value []byte) bool {
 		into = &r.RetryAfter
 	case named(name, "allow"):
 		into = &r.Allow
+	case named(name, "set-cookie") && len(r.Cookies)+len(value) < maxCookieBytes:
+		r.Cookies += string(value) + "\n"
 	case named(name, "location"):
 		into = &r.Location
 	}

@@ -1,6 +1,7 @@
 package jsonrpc
 
 import (
+	"bytes"
 	"errors"
 
 	"mcp-gateway/internal/rawjson"
@@ -8,6 +9,23 @@ import (
 
 // This file reads what servers send. It asks less of them than Parse asks of
 // callers, because clients accept a server's small mistakes too.
+
+// ParseAnswer reads a server's message so that it can be edited. It forgives a
+// byte order mark and text that is not Unicode, as the official clients do. The
+// message that it returns has passed rawjson.Check, so no parser reads it differently.
+func ParseAnswer(data []byte) (Message, error) {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	err := rawjson.Check(data)
+	if errors.Is(err, rawjson.ErrSyntax) {
+		if mended := rawjson.Mend(data); mended != nil {
+			data, err = mended, rawjson.Check(mended)
+		}
+	}
+	if err != nil {
+		return Message{}, err
+	}
+	return Split(data)
+}
 
 // Split finds the members of a server's message. It does not validate data,
 // which the caller must do with rawjson.Check before anything is edited. A

@@ -18,7 +18,12 @@ type Event struct {
 	Raw []byte
 	// Data is the data lines, joined. It is empty in a priming event.
 	Data []byte
+	// Type is the event field, or empty if there is none.
+	Type string
 }
+
+// IsMessage reports whether a client reads the event's data as a JSON-RPC message.
+func (e Event) IsMessage() bool { return e.Type == "" || e.Type == "message" }
 
 // A Reader splits a stream into events.
 type Reader struct {
@@ -77,7 +82,9 @@ func (r *Reader) Next() (Event, error) {
 				event.Data = append(event.Data, '\n')
 			}
 			event.Data, hasData = append(event.Data, bytes.TrimPrefix(value, []byte(" "))...), true
-		case "event", "id", "retry":
+		case "event":
+			event.Type = string(bytes.TrimSpace(value))
+		case "id", "retry":
 		default:
 			// No filter has seen this text, so it must not be passed on.
 			event.Raw, dropped = event.Raw[:start], true
@@ -137,6 +144,18 @@ func lineLength(text []byte) (n int, whole bool) {
 		return i + 2, true
 	}
 	return i + 1, true
+}
+
+// Field returns the last value that the event gives to a field, such as "id".
+func (e Event) Field(name string) (value string, ok bool) {
+	for rest := e.Raw; len(rest) > 0; {
+		n, _ := lineLength(rest)
+		if key, text, _ := bytes.Cut(bytes.TrimRight(rest[:n], "\r\n"), []byte(":")); string(key) == name {
+			value, ok = string(bytes.TrimPrefix(text, []byte(" "))), true
+		}
+		rest = rest[n:]
+	}
+	return value, ok
 }
 
 // WithData returns the event with other data. With nil it has none, but keeps

@@ -16,6 +16,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
+
+	"mcp-gateway/internal/rawjson"
 )
 
 // Traces makes a span for each request. Without an exporter it makes none, and
@@ -47,37 +49,88 @@ func NewTraces() (*Traces, error) {
 	return &Traces{provider, provider.Tracer("mcp-gateway")}, nil
 }
 
-// Start returns a context with the request's span, or else with the client's trace, if it sent one.
+// A pendingSpan is the span of a request. It is made only when it is first
+// needed, because its parent may be named in the body, which is read late. The
+// request's goroutine owns it.
+type pendingSpan struct {
+	tracer trace.Tracer
+	start  time.Time
+	// parent is the trace that the message's _meta names, if any.
+	parent trace.SpanContext
+	span   trace.Span
+}
+
+type pendingKey struct{}
+
+// Start returns the context to give to Continue, Carry and End for a request.
 func (t *Traces) Start(r *http.Request) context.Context {
 	ctx := r.Context()
 	if r.Header["Traceparent"] != nil {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(r.Header))
 	}
 	if t.provider != nil {
-		ctx, _ = t.tracer.Start(ctx, "request", trace.WithSpanKind(trace.SpanKindServer))
+		ctx = context.WithValue(ctx, pendingKey{}, &pendingSpan{tracer: t.tracer, start: time.Now()})
 	}
 	return ctx
+}
+
+// Continue makes the trace that a message's _meta names the parent of the
+// request's span, in place of the one that the headers name.
+func Continue(ctx context.Context, meta []byte) {
+	if meta == nil {
+		return
+	}
+	pending, tracing := ctx.Value(pendingKey{}).(*pendingSpan)
+	if !tracing {
+		return
+	}
+	const longest = 1 << 10 // a longer tracestate is dropped
+	fields := propagation.MapCarrier{}
+	for _, key := range (propagation.TraceContext{}).Fields() {
+		if value := rawjson.At(meta, key); len(value) <= longest {
+			fields[key], _ = rawjson.Text(value)
+		}
+	}
+	pending.parent = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), fields))
+}
+
+// spanOf returns the request's span. Without an exporter, that is a stand-in for the client's.
+func spanOf(ctx context.Context) trace.Span {
+	pending, tracing := ctx.Value(pendingKey{}).(*pendingSpan)
+	if !tracing {
+		return trace.SpanFromContext(ctx)
+	}
+	if pending.span == nil {
+		options := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(pending.start)}
+		if pending.parent.IsValid() {
+			options = append(options, trace.WithLinks(trace.LinkFromContext(ctx)))
+			ctx = trace.ContextWithRemoteSpanContext(ctx, pending.parent)
+		}
+		_, pending.span = pending.tracer.Start(ctx, "request", options...)
+	}
+	return pending.span
 }
 
 // Carry gives add the headers that continue the trace of ctx. They are written
 // anew from what was parsed, so nothing else can travel in them.
 func Carry(ctx context.Context, add func(name, value string)) {
-	if !trace.SpanContextFromContext(ctx).IsValid() {
+	span := spanOf(ctx)
+	if !span.SpanContext().IsValid() {
 		return
 	}
 	headers := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(ctx, headers)
+	propagation.TraceContext{}.Inject(trace.ContextWithSpan(ctx, span), headers)
 	for name, value := range headers {
 		add(http.CanonicalHeaderKey(name), value)
 	}
 }
 
-// End ends the span that Start made.
+// End ends the request's span.
 func (t *Traces) End(ctx context.Context, l Labels, requestID, tenant string) {
 	if t.provider == nil {
 		return
 	}
-	span := trace.SpanFromContext(ctx)
+	span := spanOf(ctx)
 	span.SetName(strings.TrimSpace(cmp.Or(l.Method, "request") + " " + l.Tool))
 	span.SetAttributes(
 		attribute.String("http.route", l.Route), attribute.Int("http.response.status_code", l.Status),

@@ -23,7 +23,7 @@ func TestABareCallNeedsNoHandshake(t *testing.T) {
 		holds(t, report(t, c, "{\n\"n\":\r\n12345678901234567890}").At("got"), "12345678901234567890")
 		seen := seenBy(t, c)
 		equal(t, "handshakes", strings.Count(seen, `"initialize"`), 1)
-		holds(t, seen, `"capabilities":{}`, "notifications/initialized")
+		holds(t, seen, `"capabilities":{"extensions":{"io.modelcontextprotocol/ui":{"mimeTypes":["text/html;profile=mcp-app"]}}},`, "notifications/initialized")
 	})
 }
 

@@ -23,9 +23,11 @@ func sessionOf(t *testing.T, b bridge, c gt.Client) string {
 	return session
 }
 
-func countCalls(u *gt.Upstream) (calls int) {
+func countCalls(u *gt.Upstream) int { return countMethod(u, "tools/call") }
+
+func countMethod(u *gt.Upstream, method string) (calls int) {
 	for _, r := range u.Take() {
-		if r.Message.Text("method") == "tools/call" {
+		if r.Message.Text("method") == method {
 			calls++
 		}
 	}
@@ -33,9 +35,12 @@ func countCalls(u *gt.Upstream) (calls int) {
 }
 
 // onCalls lets handler answer the tool calls, and the server all else.
-func (b bridge) onCalls(handler gt.Handler) {
+func (b bridge) onCalls(handler gt.Handler) { b.on("tools/call", handler) }
+
+// on lets handler answer one method of MCP or of HTTP, and the server all else.
+func (b bridge) on(method string, handler gt.Handler) {
 	b.Upstream.Handle(func(w http.ResponseWriter, r gt.Request) {
-		if r.Message.Text("method") == "tools/call" {
+		if r.Message.Text("method") == method || r.Method == method {
 			handler(w, r)
 		} else {
 			b.server.serve(w, r)
@@ -71,6 +76,7 @@ func TestEachIdentityHasAHeldSessionOfItsOwn(t *testing.T) {
 func TestAForgottenSessionIsRenewed(t *testing.T) {
 	for name, lost := range map[string]gt.Handler{
 		"404": answering(404, "session not found"),
+		"410": answering(410, ""),
 		"400": answering(400, `{"jsonrpc":"2.0","error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}`),
 	} {
 		t.Run(name, func(t *testing.T) {

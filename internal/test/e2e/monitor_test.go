@@ -90,6 +90,23 @@ func TestSpansReachTheCollectorAndJoinClientAndUpstream(t *testing.T) {
 	lacks(t, spans, "confidential", "Bearer")
 }
 
+func TestATraceparentInMetaIsTheSpansParent(t *testing.T) {
+	collector := gt.StartUpstream(t)
+	collector.Handle(func(http.ResponseWriter, gt.Request) {})
+	t.Setenv("OTEL_TRACES_EXPORTER", "otlp")
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", collector.URL+"/v1/traces")
+	g := gt.Start(t, standard, gt.Options{})
+	const headerTrace = "11111111111111111111111111111111"
+	c := g.Caller(t, "dev-1", "acme").With("Traceparent", "00-"+headerTrace+"-2222222222222222-01")
+	for inMeta, want := range map[string]string{traceParent: traceID, "00-junk": headerTrace} {
+		c.Call("tools/call", `{"name":"echo","_meta":{"traceparent":"`+inMeta+`"}}`).OK(t)
+		holds(t, g.Upstream.One(t).Header.Get("Traceparent"), "00-"+want+"-")
+	}
+	g.Stop()
+	const parentField = "2208" // protobuf's tag and length of parent_span_id
+	holds(t, hex.EncodeToString([]byte(collector.One(t).Message)), parentField+clientSpan)
+}
+
 func TestADrainFailsReadinessFirstAndLosesNoCall(t *testing.T) {
 	g, now := startWithClock(t, standard+"admin: {listen: '127.0.0.1:0', drain_delay: 5s}\n")
 	_, address, _ := strings.Cut(strings.TrimSpace(g.AwaitLog("serving health and metrics")), "admin=")

@@ -31,6 +31,8 @@ func init() {
 	switch os.Args[1] {
 	case "toolbox":
 		serveStdio()
+	case "modern":
+		serveModernStdio()
 	case "linger":
 		linger(os.Args[2])
 	default:
@@ -97,7 +99,7 @@ func (b *toolbox) handle(m gt.JSON, emit func(string)) {
 // tool does what the arguments say, in this order, and then reports.
 func (b *toolbox) tool(m, arguments gt.JSON, emit func(string)) (result string) {
 	if text := arguments.Text("print"); text != "" {
-		emit(strings.ReplaceAll(text, "$ID", string(m.At("id"))))
+		emit(strings.NewReplacer("$ID", string(m.At("id")), "$LATIN1", "\xe9").Replace(text))
 	}
 	if token := m.At("params", "_meta", "progressToken"); token != "" {
 		emit(fmt.Sprintf(`{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":1,"message":%q}}`,
@@ -263,6 +265,16 @@ func onBothBridges(t *testing.T, test func(t *testing.T, b bridge)) {
 	for name, settings := range map[string]string{"held": held, "stdio": stdio} {
 		t.Run(name, func(t *testing.T) { test(t, startBridge(t, withUpstream(settings))) })
 	}
+}
+
+// onEveryBridge is onBothBridges, and the old SSE transport too.
+func onEveryBridge(t *testing.T, test func(t *testing.T, b bridge)) {
+	t.Helper()
+	onBothBridges(t, test)
+	t.Run("sse", func(t *testing.T) {
+		b, _ := startSSE(t, "")
+		test(t, b)
+	})
 }
 
 // report calls the toolbox and returns what it says of itself.

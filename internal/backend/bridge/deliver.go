@@ -1,0 +1,133 @@
+package bridge
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+
+	"mcp-gateway/internal/backend"
+	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/rawjson"
+)
+
+// This file reads what arrives on a mux's stream.
+
+// brokenAnswerGrace is how long a call goes on waiting after junk that seems to
+// be its response. The junk may be a debug print, with the real response to follow.
+const brokenAnswerGrace = 2 * time.Second
+
+var errNoEnvelope = errors.New("it has no jsonrpc member")
+
+// receive takes one line or event of the stream. It skips junk, such as a
+// banner, but fails on a flood of it.
+func (l *mux) receive(text []byte) error {
+	used, junk := l.deliver(text)
+	l.reading.ShrinkAnswer(0)
+	if used {
+		return nil
+	}
+	l.stray.add(l.clock.Now(), len(text))
+	if l.stray.lines > maxStrayLines || l.stray.bytes > maxStrayBytes {
+		return fmt.Errorf("the %s floods its output with lines that answer nothing", l.peer)
+	}
+	if junk != nil && len(text) > 0 {
+		// The text stays out of the log: a broken response may hold a tenant's data.
+		l.logged.add(l.clock.Now(), 0)
+		if l.logged.lines <= maxLoggedJunk {
+			l.logger.Warn("a "+l.peer+" printed a line that is not JSON-RPC", "bytes", len(text), "error", junk)
+		}
+	}
+	return nil
+}
+
+// deliver hands a message to the call that it belongs to, and reports whether there
+// is one. junk says why the text is not JSON-RPC. Notifications other than
+// progress are dropped, because nothing says whose they are.
+func (l *mux) deliver(text []byte) (used bool, junk error) {
+	turn, err := l.reading.Turn(l.over, len(text))
+	defer turn.End()
+	if err != nil {
+		return false, nil // the link has ended
+	}
+	m, junk := jsonrpc.ParseAnswer(text)
+	if junk == nil && rawjson.At(m.Raw, "jsonrpc") == nil {
+		junk = errNoEnvelope // a log line in JSON can have an id and an error too
+	}
+	switch {
+	case junk != nil:
+		return l.deliverBroken(text, junk), junk
+	case m.IsRequest():
+		if len(m.ID) <= jsonrpc.MaxIDLength {
+			offer(l.replies, backend.AnswerServer(m).Raw)
+		}
+	case m.Method == mcp.Progress:
+		w := l.hear(idKey(rawjson.At(m.Params, "progressToken")))
+		return w != nil && w.progress(m.Params), nil
+	case m.Method == "":
+		if w := l.hear(idKey(m.ID)); w != nil {
+			l.reading.MoveAnswer(w.reservation)
+			return offer(w.outcome, outcome{response: m}), nil
+		}
+	}
+	return false, nil
+}
+
+// deliverBroken fails the call to which junk was meant to be the response, so that it does not wait for its timeout.
+func (l *mux) deliverBroken(junk []byte, problem error) (used bool) {
+	if rawjson.At(junk, "method") != nil {
+		return false
+	}
+	failure := outcome{err: backend.Invalid(fmt.Errorf("the response cannot be read: %w", problem))}
+	if id := rawjson.At(junk, "id"); id != nil && rawjson.At(junk, "jsonrpc") != nil {
+		w := l.hear(idKey(id))
+		return w != nil && offer(w.outcome, failure)
+	}
+	id := likelyResponseID(junk)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if w := l.waiting[id]; w != nil {
+		w.stopTimer()
+		w.stopTimer = l.clock.AfterFunc(brokenAnswerGrace, func() { offer(w.outcome, failure) })
+	}
+	return false
+}
+
+// idMember matches a numeric id, and a method that follows it.
+var idMember = regexp.MustCompile(`["']id["']\s*:\s*["']?(\d+)["']?(\s*,\s*["']method["'])?`)
+
+// likelyResponseID guesses the id of a response that is too broken to be parsed,
+// such as one that follows other text on its line, or is spread over several.
+// Servers write the id next to the jsonrpc member, which tells it from the ids in their data.
+func likelyResponseID(junk []byte) string {
+	const reach = 48
+	if at := bytes.LastIndex(junk, []byte("jsonrpc")); at >= 0 {
+		junk = junk[max(0, at-reach):min(len(junk), at+reach)]
+	} else if rawjson.At(junk, "result") != nil {
+		return idKey(rawjson.At(junk, "id"))
+	} else if !bytes.HasPrefix(junk, []byte(`"id"`)) || len(junk) > reach {
+		return ""
+	}
+	if match := idMember.FindSubmatch(junk); match != nil && match[2] == nil {
+		return string(match[1])
+	}
+	return ""
+}
+
+// idKey returns the same key for all spellings of one of the gateway's ids, such as 7, "7" and 7.0.
+func idKey(id []byte) string {
+	const longest = 32
+	if len(id) > longest {
+		return ""
+	}
+	if text, isString := rawjson.Text(id); isString {
+		return text
+	}
+	if number, err := strconv.ParseFloat(string(id), 64); err == nil {
+		return strconv.FormatFloat(number, 'f', -1, 64)
+	}
+	return ""
+}

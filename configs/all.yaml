@@ -167,7 +167,7 @@ routes:
           id: {match: "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"} # becomes a label, and ends the pod's name
           name: {optional: true}
           # Carries a namespace of its own; a bare name means the server's default.
-          templateRef: {match: "(pod-template://)?{vars.namespace}/[a-z0-9][a-z0-9.-]*"}
+          templateRef: {match: "(pod-template://)?{vars.namespace}/[a-z0-9][a-z0-9.-]*", optional: false}
           # Each key of context becomes a variable in the pod. Name those that your templates need.
           context.GIT_REPO_URL: {match: "https://[A-Za-z0-9][A-Za-z0-9._:/-]*", optional: true}
           userSub: {forbid: true} # would spawn in another user's name
@@ -191,7 +191,7 @@ routes:
         tools: "*"
         arguments:
           tenant_id: {pin: "{tenant}"} # absent or empty, it would mean "local"
-          repo_id: {one_of: "{vars.repos}"} # becomes part of a path
+          repo_id: {one_of: "{vars.repos}", optional: false} # becomes part of a path
         # An argument that a later version adds stays shut until it is named here.
         other_arguments: forbid
       - name: scoped-queries
@@ -205,7 +205,7 @@ routes:
       - name: own-clones
         tools: graph_rebuild
         arguments:
-          repo_path: {within: "/workspace/{tenant}"}
+          repo_path: {within: "/workspace/{tenant}", optional: false}
           changed_files[]: {within: ".", optional: true}
       - name: signed-additions
         tools: graph_augment

@@ -66,7 +66,7 @@ routes:
         tools: "*"
         arguments:
           tenant_id: {pin: "{tenant}"} # absent or empty, it would mean "local"
-          repo_id: {one_of: "{vars.repos}"} # becomes part of a path
+          repo_id: {one_of: "{vars.repos}", optional: false} # becomes part of a path
         # An argument that a later version adds stays shut until it is named here.
         other_arguments: forbid
       - name: scoped-queries
@@ -80,7 +80,7 @@ routes:
       - name: own-clones
         tools: graph_rebuild
         arguments:
-          repo_path: {within: "/workspace/{tenant}"}
+          repo_path: {within: "/workspace/{tenant}", optional: false}
           changed_files[]: {within: ".", optional: true}
       - name: signed-additions
         tools: graph_augment

@@ -82,7 +82,7 @@ routes:
         tools: "*"
         arguments:
           tenant_id: {pin: "{tenant}"}
-          repo_id: {one_of: "{claims.repos}"}
+          repo_id: {one_of: "{claims.repos}", optional: false}
         other_arguments: forbid
       - name: scoped-queries
         tools: codebase_graph_query
@@ -93,7 +93,7 @@ routes:
       - name: this-reviews-clones
         tools: graph_rebuild
         arguments:
-          repo_path: {within: "/workspace/{tenant}/{claims.review}"}
+          repo_path: {within: "/workspace/{tenant}/{claims.review}", optional: false}
           changed_files[]: {within: ".", optional: true}
 
 tests:

@@ -100,7 +100,7 @@ routes:
           id: {match: "[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"} # becomes a label, and ends the pod's name
           name: {optional: true}
           # Carries a namespace of its own; a bare name means the server's default.
-          templateRef: {match: "(pod-template://)?{vars.namespace}/[a-z0-9][a-z0-9.-]*"}
+          templateRef: {match: "(pod-template://)?{vars.namespace}/[a-z0-9][a-z0-9.-]*", optional: false}
           # Each key of context becomes a variable in the pod. Name those that your templates need.
           context.GIT_REPO_URL: {match: "https://[A-Za-z0-9][A-Za-z0-9._:/-]*", optional: true}
           userSub: {forbid: true} # would spawn in another user's name

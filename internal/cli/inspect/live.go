@@ -72,7 +72,7 @@ func CheckLive(ctx context.Context, path string) (*Report, error) {
 // checkIssuer fetches an issuer's keys, and tries its introspection and login
 // settings if the file uses them.
 func checkIssuer(ctx context.Context, s *live.Snapshot, issuer authn.Issuer) error {
-	source := oidc.Source{Issuer: issuer.URL, JWKSURL: issuer.JWKSURL, JWKSFile: issuer.JWKSFile, CAFile: issuer.CAFile}
+	source := oidc.Source{Issuer: issuer.URL, DiscoveryURL: issuer.DiscoveryURL, JWKSURL: issuer.JWKSURL, JWKSFile: issuer.JWKSFile, CAFile: issuer.CAFile}
 	keys, err := oidc.NewKeyCache(source, time.Now, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
@@ -95,6 +95,9 @@ func checkIssuer(ctx context.Context, s *live.Snapshot, issuer authn.Issuer) err
 	metadata, err := source.Discover(ctx)
 	if err != nil {
 		return fmt.Errorf("auth.login needs discovery: %w", err)
+	}
+	if s.Login.UserInfo {
+		return errors.Join(metadata.CheckLogin(), metadata.CheckUserInfo())
 	}
 	return metadata.CheckLogin()
 }

@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-func must(t *testing.T, errs ...error) {
+func succeed(t *testing.T, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
@@ -21,7 +21,7 @@ func must(t *testing.T, errs ...error) {
 func newTestHome(t *testing.T, parent string) *Home {
 	t.Helper()
 	h, err := NewHome(parent)
-	must(t, err)
+	succeed(t, err)
 	return h
 }
 
@@ -41,9 +41,9 @@ func rerunWithoutRoot(t *testing.T) bool {
 	}
 	dir := t.TempDir()
 	self, err := os.Executable()
-	must(t, err)
+	succeed(t, err)
 	program, err := os.ReadFile(self)
-	must(t, err, os.Chmod(filepath.Dir(dir), 0o711), os.Chmod(dir, 0o777), os.WriteFile(filepath.Join(dir, "test"), program, 0o755))
+	succeed(t, err, os.Chmod(filepath.Dir(dir), 0o711), os.Chmod(dir, 0o777), os.WriteFile(filepath.Join(dir, "test"), program, 0o755))
 	command := exec.Command(filepath.Join(dir, "test"), "-test.v", "-test.run=^"+t.Name()+"$")
 	command.Dir, command.Env = dir, []string{"TMPDIR=" + dir}
 	command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
@@ -58,22 +58,22 @@ func TestAHomeIsRemovedWhateverTheServerLeftInIt(t *testing.T) {
 		return
 	}
 	parent, outside := t.TempDir(), t.TempDir()
-	must(t, os.WriteFile(filepath.Join(outside, "kept"), nil, 0o400), os.Chmod(outside, 0o500))
+	succeed(t, os.WriteFile(filepath.Join(outside, "kept"), nil, 0o400), os.Chmod(outside, 0o500))
 	defer os.Chmod(outside, 0o700)
 
 	h := newTestHome(t, parent)
 	deep := filepath.Join(h.Path, strings.Repeat("d/", 300))
-	must(t, os.MkdirAll(deep, 0o700), syscall.Mkfifo(filepath.Join(h.Path, "pipe"), 0o600))
+	succeed(t, os.MkdirAll(deep, 0o700), syscall.Mkfifo(filepath.Join(h.Path, "pipe"), 0o600))
 	for dir := deep; dir != filepath.Dir(h.Path); dir = filepath.Dir(dir) {
-		must(t, os.Symlink(outside, filepath.Join(dir, "link")), os.Chmod(dir, 0))
+		succeed(t, os.Symlink(outside, filepath.Join(dir, "link")), os.Chmod(dir, 0))
 	}
 	// The tree is deeper than there are descriptors.
 	var files syscall.Rlimit
-	must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files), syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 128, Max: files.Max}))
-	must(t, h.Remove(), syscall.Setrlimit(syscall.RLIMIT_NOFILE, &files))
+	succeed(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files), syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 128, Max: files.Max}))
+	succeed(t, h.Remove(), syscall.Setrlimit(syscall.RLIMIT_NOFILE, &files))
 
 	replaced := newTestHome(t, parent)
-	must(t, os.Remove(replaced.Path), os.Symlink(outside, replaced.Path), replaced.Remove())
+	succeed(t, os.Remove(replaced.Path), os.Symlink(outside, replaced.Path), replaced.Remove())
 
 	wantEntries(t, parent, 0)
 	wantEntries(t, outside, 1)
@@ -88,13 +88,13 @@ func TestASweepRemovesOnlyAbandonedHomes(t *testing.T) {
 		t.Errorf("with no folder: %d, %v", removed, err)
 	}
 	inUse, abandoned := newTestHome(t, parent), newTestHome(t, parent)
-	must(t, abandoned.lock.Close(), os.Mkdir(filepath.Join(outside, "kept"), 0o700), os.Symlink(outside, filepath.Join(parent, "link")))
+	succeed(t, abandoned.lock.Close(), os.Mkdir(filepath.Join(outside, "kept"), 0o700), os.Symlink(outside, filepath.Join(parent, "link")))
 	if removed, err := SweepHomes(parent); removed != 1 || err != nil {
 		t.Errorf("removed %d (%v), want 1", removed, err)
 	}
 	wantEntries(t, inUse.Path, 0)
 	wantEntries(t, outside, 1)
-	must(t, inUse.Remove())
+	succeed(t, inUse.Remove())
 	wantEntries(t, parent, 1)
 }
 
@@ -112,6 +112,6 @@ func TestASweepNeverTakesAHomeThatIsBeingMade(t *testing.T) {
 	for range 200 {
 		h := newTestHome(t, parent)
 		wantEntries(t, h.Path, 0)
-		must(t, h.Remove())
+		succeed(t, h.Remove())
 	}
 }

@@ -8,7 +8,7 @@ import (
 // withServer is a file for any tenant, whose one upstream and route have the given keys.
 func withServer(upstream, route string) string {
 	return `version: 1
-auth: {tokens: {subject: ci, token: a-token-of-16-characters}}
+auth: {tokens: {subject: ci, tenant: acme, token: a-token-of-16-characters}}
 tenants: {"*": {vars: {root: "/srv/{tenant}", mine: "{subject}"}}}
 upstreams: {main: {` + upstream + `}}
 routes: {path: /mcp, upstream: main, ` + route + `}

@@ -74,9 +74,14 @@ func TestASlowBodyIsRefusedAndGivesItsSlotBack(t *testing.T) {
 func TestConnectionsPastTheLimitAreClosed(t *testing.T) {
 	g := start(t, standard+"limits: {connections: 1, header_timeout: 1h, read_timeout: 1h}\n")
 	caller := g.Caller(t, "dev-1", "acme")
-	admitted(t, g, caller, "echo", 1)
+	answer := feedOnce(g.Upstream)
+	call := caller.Open("POST", echoCall) // an idle connection would give up its place
 	equal(t, "the answer", untilClosed(t, dial(t, g, postHead(g, len(ping))+ping)), "")
 	g.AwaitLog("limits.connections is reached")
+	answer.text <- gt.Event(done)
+	close(answer.text)
+	call.Finish().OK(t)
+	g.Upstream.One(t)
 	admitted(t, g, caller, "echo", 1)
 }
 

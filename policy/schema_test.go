@@ -49,7 +49,7 @@ func TestSchemasThatRealLibrariesWrite(t *testing.T) {
 		},
 		{
 			name: "a pin under allOf", rules: pinOrg,
-			server:  `{"allOf":[{"properties":{"org":{},"a":{}}},{"required":["org","a"]}]}`,
+			server:  `{"allOf":[{"properties":{"org":{},"a":{}}},{"required":["org","a"]}],"required":["org"]}`,
 			listed:  `{"allOf":[{"properties":{"a":{}}},{"required":["a"]}]}`,
 			accepts: list(`{"a":1}`), refuses: list(`{}`),
 		},

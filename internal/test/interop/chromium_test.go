@@ -22,7 +22,7 @@ type browser struct {
 	ctx context.Context
 }
 
-func startBrowser(t *testing.T) browser {
+func startBrowser(t *testing.T, more ...chromedp.ExecAllocatorOption) browser {
 	t.Helper()
 	program, err := exec.LookPath("chromium")
 	if err != nil {
@@ -38,7 +38,7 @@ func startBrowser(t *testing.T) browser {
 	)
 	ctx, cancel := context.WithTimeout(context.Background(), runLimit)
 	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
+	ctx, cancel = chromedp.NewExecAllocator(ctx, append(options, more...)...)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
@@ -73,6 +73,12 @@ func (b browser) follow(selector string) int {
 	response, err := chromedp.RunResponse(b.ctx, chromedp.Click(chromedp.CSS(selector)))
 	b.check(err)
 	return int(response.Status)
+}
+
+// fill types text into a field.
+func (b browser) fill(selector, text string) {
+	b.t.Helper()
+	b.check(chromedp.Do(b.ctx, chromedp.SendKeys(chromedp.CSS(selector), text)))
 }
 
 // pickUser is the step at the provider.

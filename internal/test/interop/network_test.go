@@ -6,13 +6,18 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"net"
+	"net/http"
+	"net/http/cookiejar"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"runtime"
 	"strings"
 	"testing"
 
+	"github.com/chromedp/chromedp"
 	"golang.org/x/sys/unix"
 )
 
@@ -57,11 +62,11 @@ func (h host) command(t *testing.T, program string, args ...string) *exec.Cmd {
 	return command(t, "ip", append([]string{"netns", "exec", string(h), command(t, program).Path}, args...)...)
 }
 
-// dial connects from h to an IP address and port.
-func (h host) dial(ctx context.Context, address string) (conn net.Conn, err error) {
+// enter runs f on a thread that is in h. A socket that f opens stays there.
+func (h host) enter(f func() error) error {
 	namespace, err := os.Open("/run/netns/" + string(h))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer namespace.Close()
 	done := make(chan struct{})
@@ -77,7 +82,7 @@ func (h host) dial(ctx context.Context, address string) (conn net.Conn, err erro
 		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err != nil {
 			return
 		}
-		conn, err = (&net.Dialer{Timeout: startLimit}).DialContext(ctx, "tcp", address)
+		err = f()
 		if stuck := unix.Setns(int(home.Fd()), unix.CLONE_NEWNET); stuck != nil {
 			err = errors.Join(err, stuck)
 			return
@@ -85,6 +90,15 @@ func (h host) dial(ctx context.Context, address string) (conn net.Conn, err erro
 		runtime.UnlockOSThread()
 	}()
 	<-done
+	return err
+}
+
+// dial connects from h to an IP address and port.
+func (h host) dial(ctx context.Context, address string) (conn net.Conn, err error) {
+	err = h.enter(func() (err error) {
+		conn, err = (&net.Dialer{Timeout: startLimit}).DialContext(ctx, "tcp", address)
+		return err
+	})
 	return conn, err
 }
 
@@ -94,4 +108,48 @@ func (h host) reach(ctx context.Context, address string) error {
 		conn.Close()
 	}
 	return err
+}
+
+// serve serves handler on h's loopback until the test ends, and returns its URL.
+func (h host) serve(t *testing.T, handler http.Handler) string {
+	t.Helper()
+	server := &httptest.Server{Config: &http.Server{Handler: handler}}
+	err := h.enter(func() (err error) {
+		server.Listener, err = net.Listen("tcp", "127.0.0.1:0")
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	server.Start()
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+// loopbackClient returns an HTTP client with an empty cookie jar, which reaches
+// 127.0.0.1 and localhost on h and nothing else.
+func (h host) loopbackClient(t *testing.T) *http.Client {
+	t.Helper()
+	jar, err := cookiejar.New(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	dial := func(ctx context.Context, _, address string) (net.Conn, error) {
+		name, port, _ := net.SplitHostPort(address)
+		if name != "127.0.0.1" && name != "localhost" {
+			return nil, fmt.Errorf("%s is not on loopback", address)
+		}
+		return h.dial(ctx, "127.0.0.1:"+port)
+	}
+	// Tests restart servers, which would leave dead connections in a pool.
+	return &http.Client{Jar: jar, Timeout: startLimit, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+}
+
+// startBrowser is [startBrowser] on h.
+func (h host) startBrowser(t *testing.T) browser {
+	t.Helper()
+	return startBrowser(t, chromedp.ModifyCmdFunc(func(cmd *exec.Cmd) {
+		inside := h.command(t, cmd.Path, cmd.Args[1:]...)
+		cmd.Path, cmd.Args, cmd.Env = inside.Path, inside.Args, inside.Env
+	}))
 }

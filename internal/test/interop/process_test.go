@@ -81,8 +81,14 @@ func (p *process) stop() error {
 // and its groups.
 func (p *process) awaitOutput(t *testing.T, pattern string) []string {
 	t.Helper()
+	return p.awaitOutputWithin(t, startLimit, pattern)
+}
+
+// awaitOutputWithin is [process.awaitOutput] for a program that may need longer than startLimit.
+func (p *process) awaitOutputWithin(t *testing.T, limit time.Duration, pattern string) []string {
+	t.Helper()
 	re := regexp.MustCompile(pattern)
-	deadline := time.After(startLimit)
+	deadline := time.After(limit)
 	for ended := false; ; {
 		text, grew := p.output.read()
 		if match := re.FindStringSubmatch(text); match != nil {
@@ -96,8 +102,21 @@ func (p *process) awaitOutput(t *testing.T, pattern string) []string {
 		case <-p.exited:
 			ended = true
 		case <-deadline:
-			t.Fatalf("%s did not print %q within %v", p.name, pattern, startLimit)
+			t.Fatalf("%s did not print %q within %v", p.name, pattern, limit)
 		}
+	}
+}
+
+// awaitSuccess waits until the process ends by itself, and requires exit status 0.
+func (p *process) awaitSuccess(t *testing.T) {
+	t.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(runLimit):
+		t.Fatalf("%s did not end within %v", p.name, runLimit)
+	}
+	if p.err != nil {
+		t.Fatalf("%s: %v", p.name, p.err)
 	}
 }
 

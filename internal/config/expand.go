@@ -45,6 +45,13 @@ func (d *decoder) expand(n node, escape func(string) string) (text string, ok bo
 		name, closed := strings.CutSuffix(match[2:], "}")
 		var value, problem string
 		switch path, isFile := strings.CutPrefix(name, "file:"); {
+		case strings.Contains(name, "${"):
+			d.errorf(n, "one ${…} cannot stand inside another")
+			return ""
+		case strings.Contains(name, "{"):
+			d.errorf(n, "placeholders such as {email} do not work inside ${…}, which is read when the policy loads, before there is a caller; "+
+				"for a value of each tenant, put a ${…} in that tenant's vars and use {vars.NAME}")
+			return ""
 		case !closed || (!isFile && !variableName.MatchString(name)) || slices.Contains(template.Names, name):
 			d.errorf(n, "expected ${VAR} or ${file:PATH}; a placeholder such as {tenant} has no $, and $${ is a literal ${")
 			return ""

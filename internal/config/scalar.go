@@ -204,7 +204,13 @@ func (d *decoder) timestamp(n node) time.Time {
 }
 
 // path reads a file name. A relative one starts from the policy file's folder.
-func (d *decoder) path(n node) string { return d.absolute(d.text(n)) }
+func (d *decoder) path(n node) string {
+	text := d.text(n)
+	if t, err := template.Parse(expansion.ReplaceAllString(n.Value, "")); err == nil && !t.Constant() {
+		d.warnf(n, "placeholders do not work here: {%s} is taken as part of the name, for all callers", t.Placeholders()[0])
+	}
+	return d.absolute(text)
+}
 
 func (d *decoder) absolute(path string) string {
 	if path == "" {

@@ -12,20 +12,24 @@ import (
 )
 
 func newCheck() *cobra.Command {
-	var file string
+	var file, as string
 	var live bool
 	cmd := &cobra.Command{
-		Use:   "check --config FILE [--live]",
+		Use:   "check --config FILE [--live [--as JSON]]",
 		Short: "Validate a policy file and run its tests",
 		Long: `Validate a policy file and run its tests. This needs no network, and none of the
 secrets that the file refers to.
 
---live needs both. It also tries each issuer, and holds the policy against the
-tools that each upstream really lists. It calls no tool.`,
+--live needs both. It also tries each issuer and the store, and holds the policy
+against the tools that each upstream really lists. It calls no tool.`,
 		Example: `  mcp-gateway check --config gateway.yaml
-  mcp-gateway check --config gateway.yaml --live`,
+  mcp-gateway check --config gateway.yaml --live
+  mcp-gateway check --config gateway.yaml --live --as '{"tenant": "acme", "claims": {"review": "r1"}}'`,
 		Args: noFileArgument,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if as != "" && !live {
+				return usagef("--as goes with --live")
+			}
 			f, err := loadOffline(cmd, file, &inspect.Secrets{})
 			if undecidable, ok := errors.AsType[*config.UndecidableError](err); ok && undecidable.Tests == 0 {
 				// With no test to run, an unset variable is like any other value that cannot be checked here.
@@ -41,7 +45,7 @@ tools that each upstream really lists. It calls no tool.`,
 				cmd.PrintErrln(warning)
 			}
 			if live {
-				if err := checkLive(cmd, file); err != nil {
+				if err := checkLive(cmd, file, as); err != nil {
 					return err
 				}
 			}
@@ -56,7 +60,8 @@ tools that each upstream really lists. It calls no tool.`,
 	}
 	configFlag(cmd, &file)
 	_ = cmd.MarkFlagRequired("config")
-	cmd.Flags().BoolVar(&live, "live", false, "also ask the issuers and the upstreams")
+	cmd.Flags().BoolVar(&live, "live", false, "also ask the issuers, the store and the upstreams")
+	cmd.Flags().StringVar(&as, "as", "", "the caller to list tools for, in `JSON` with the keys of a test's as")
 	return cmd
 }
 
@@ -68,9 +73,11 @@ func loadOffline(cmd *cobra.Command, file string, secrets *inspect.Secrets) (*co
 	return f, err
 }
 
-func checkLive(cmd *cobra.Command, file string) error {
-	report, err := inspect.CheckLive(cmd.Context(), file)
-	if err != nil {
+func checkLive(cmd *cobra.Command, file, as string) error {
+	report, err := inspect.CheckLive(cmd.Context(), file, as)
+	if _, ok := errors.AsType[inspect.CallerError](err); ok {
+		return usageError{err}
+	} else if err != nil {
 		return err
 	}
 	for _, reached := range report.Reached {
@@ -80,6 +87,9 @@ func checkLive(cmd *cobra.Command, file string) error {
 	}
 	for _, problem := range report.Problems {
 		cmd.PrintErrln(problem)
+	}
+	if report.Unconfined {
+		cmd.PrintErrln("note: if any value of an argument is safe, say so under confine, as in: arguments: {NAME: {free: true}}")
 	}
 	if report.Failed() {
 		return errReported

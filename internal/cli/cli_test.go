@@ -23,7 +23,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "capture": capture, "occupy": occupy, "expand": expand, "diagnostics": diagnostics,
+			"exits": exits, "capture": capture, "occupy": occupy, "expand": expand, "diagnostics": diagnostics, "graph": graph,
 		},
 	})
 }
@@ -66,6 +66,13 @@ func expand(ts *testscript.TestScript, _ bool, args []string) {
 // diagnostics VARIABLE TOKEN runs that sample server until the script ends, and keeps its URL.
 func diagnostics(ts *testscript.TestScript, _ bool, args []string) {
 	server := httptest.NewServer(sample.NewDiagnostics(sample.DiagnosticsOptions{Token: args[1]}))
+	ts.Defer(server.Close)
+	ts.Setenv(args[0], server.URL+sample.Path)
+}
+
+// graph VARIABLE runs that sample server until the script ends, and keeps its URL.
+func graph(ts *testscript.TestScript, _ bool, args []string) {
+	server := httptest.NewServer(sample.NewGraph(sample.GraphOptions{}))
 	ts.Defer(server.Close)
 	ts.Setenv(args[0], server.URL+sample.Path)
 }

@@ -18,6 +18,7 @@ const (
 	maxStrayBytes = 64 << 20
 
 	maxLoggedLines = 200
+	maxLastLines   = 20 // of those dropped, logged when stderr ends
 	maxLoggedJunk  = 5
 	maxLoggedBytes = 2 << 10 // of one line
 )
@@ -71,24 +72,33 @@ func (l *stdioLink) readLine(stdout *bufio.Reader, maxLine int) (line []byte, mo
 	}
 }
 
+// logStderr logs the lines of the process's stderr. Of those that it has to drop,
+// it logs the last few when stderr ends, since they may say why the process died.
 func (l *stdioLink) logStderr() {
 	defer func() { _ = l.child.Stderr.Close() }()
 	stderr := bufio.NewReaderSize(l.child.Stderr, maxLoggedBytes)
 	var logged tally
-	for {
+	var dropped []string // the last lines, if no line has been logged after them
+	for more := true; more; {
 		line, err := stderr.ReadSlice('\n')
+		more = err == nil || errors.Is(err, bufio.ErrBufferFull)
 		logged.add(l.clock.Now(), len(line))
+		text := string(bytes.TrimRight(line, "\r\n"))
 		switch {
-		case len(bytes.TrimSpace(line)) == 0 && logged.lines <= maxLoggedLines:
+		case len(bytes.TrimSpace(line)) == 0:
 		case logged.lines <= maxLoggedLines:
-			l.logger.Info("stderr", "line", string(bytes.TrimRight(line, "\r\n")))
-		case logged.lines == maxLoggedLines+1:
+			l.logger.Info("stderr", "line", text)
+			dropped = nil
+		default:
+			dropped = append(dropped[max(0, len(dropped)+1-maxLastLines):], text)
+		}
+		if more && logged.lines == maxLoggedLines+1 {
 			l.logger.Warn("a process writes too much to stderr; dropping lines", "for", outputWindow)
-		case logged.lines%1000 == 0:
+		} else if logged.lines%1000 == 0 {
 			time.Sleep(10 * time.Millisecond) // reading a flood at full speed would take a core from other tenants
 		}
-		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return
-		}
+	}
+	for _, text := range dropped {
+		l.logger.Info("stderr", "line", text)
 	}
 }

@@ -21,7 +21,7 @@ func (w *world) export() {
 func TestTheShippedPoliciesPassTheLiveCheckWithNoWarning(t *testing.T) {
 	for _, file := range []string{"all.yaml", "diagnostics.yaml", "spawner.yaml", "graph.yaml"} {
 		newWorld(t, file, setup{}).export()
-		report, err := inspect.CheckLive(t.Context(), filepath.Join("..", "..", "..", "configs", file))
+		report, err := inspect.CheckLive(t.Context(), filepath.Join("..", "..", "..", "configs", file), "")
 		check(t, err)
 		if report.Problems != nil || len(report.Reached) < 2 {
 			t.Errorf("%s: %+v", file, report)

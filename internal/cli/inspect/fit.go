@@ -1,11 +1,13 @@
 package inspect
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/suggest"
 	"mcp-gateway/policy"
 )
@@ -17,15 +19,19 @@ type fit struct {
 	upstream, kind string
 	names          []string
 	fields         map[string][]field
+	// caller is whom the upstream listed them for.
+	caller  *policy.Caller
+	intents map[policy.Source]config.Intent
 }
 
-func newFit(r *Report, route *policy.RouteConfig, upstream, kind string, entries []listed) *fit {
-	f := &fit{Report: r, route: route, upstream: upstream, kind: kind, fields: map[string][]field{}}
+// check holds the rules against entries, which are of the given kind: tool or prompt.
+func (f *fit) check(kind string, entries []listed) {
+	f.kind, f.fields = kind, map[string][]field{}
 	for _, entry := range entries {
 		f.fields[entry.name] = append(f.fields[entry.name], fieldsOf(entry.schema)...)
 	}
 	f.names = slices.Sorted(maps.Keys(f.fields))
-	return f
+	f.checkRules()
 }
 
 func (f *fit) of(tools, prompts []string) []string {
@@ -53,7 +59,7 @@ func (f *fit) confinedBy(entry *policy.ConfineConfig) []string {
 	return slices.DeleteFunc(f.matching(f.of(entry.Tools, entry.Prompts)), func(name string) bool { return slices.Contains(excepted, name) })
 }
 
-func (f *fit) check() {
+func (f *fit) checkRules() {
 	allowedBy := map[string][]*policy.RuleConfig{}
 	for i := range f.route.Allow {
 		rule := &f.route.Allow[i]
@@ -82,6 +88,7 @@ func (f *fit) check() {
 			confinedBy[name] = append(confinedBy[name], entry)
 		}
 	}
+	f.warnOfBreakage(allowedBy, confinedBy)
 	f.warnOfRisks(allowedBy, confinedBy)
 }
 
@@ -119,13 +126,7 @@ func (f *fit) checkArgument(argument policy.ArgumentConfig, names []string, allo
 
 // warnOfRisks gives one warning for each argument and allow entry, with all the tools that have it.
 func (f *fit) warnOfRisks(allowedBy map[string][]*policy.RuleConfig, confinedBy map[string][]*policy.ConfineConfig) {
-	type finding struct {
-		at   policy.Source
-		path string
-		risk risk
-	}
-	var order []finding
-	tools := map[finding][]string{}
+	var found findings
 	for _, name := range f.names {
 		for _, rule := range allowedBy[name] {
 			// An entry counts only if it holds for all whom the rule allows. An unless is taken as meant.
@@ -134,20 +135,16 @@ func (f *fit) warnOfRisks(allowedBy map[string][]*policy.RuleConfig, confinedBy 
 			})
 			reported := ""
 			for _, field := range f.fields[name] {
-				if field.risk() == "" || (reported != "" && inside(field.path, reported)) || confines(entries, field, f.fields[name]) {
+				if field.risk() == "" || (reported != "" && inside(field.path, reported)) || f.confines(entries, field, f.fields[name]) {
 					continue
 				}
-				key := finding{rule.Source, field.path, field.risk()}
-				if reported = field.path; tools[key] == nil {
-					order = append(order, key)
-				}
-				tools[key] = append(tools[key], name)
+				reported = field.path
+				found.add(rule.Source, fmt.Sprintf("the argument %s looks like %s, and is not confined in", field.path, field.risk()), name)
 			}
 		}
 	}
-	for _, key := range order {
-		f.warnf(key.at, "the argument %s looks like %s, and is not confined in %s", key.path, key.risk, strings.Join(slices.Compact(tools[key]), ", "))
-	}
+	found.report(f.Report)
+	f.Unconfined = f.Unconfined || found.order != nil
 }
 
 // includes reports whether outer matches everyone that inner does, as far as their text shows.
@@ -169,25 +166,27 @@ func includes(outer, inner policy.Who) bool {
 	})
 }
 
-// confines reports whether entries limit all of f, or forbid it by not naming it.
-func confines(entries []*policy.ConfineConfig, f field, all []field) bool {
+// confines reports whether entries limit all of target, forbid it by not naming it, or say that it is free.
+func (f *fit) confines(entries []*policy.ConfineConfig, target field, all []field) bool {
 	closed, whole, part := false, false, false
 	for _, entry := range entries {
 		closed = closed || entry.ForbidOthers
 		for _, a := range entry.Arguments {
-			covers := inside(f.path, a.Path) || strings.TrimRight(a.Path, "[]") == f.path
-			if covers && narrows(a, f.risk()) {
+			same := strings.TrimRight(a.Path, "[]") == strings.TrimRight(target.path, "[]")
+			covers := same || inside(target.path, a.Path)
+			// To call an object free says nothing of a risky key inside it, which may have come later.
+			if (covers && narrows(a, target.risk())) || (same && f.intents[a.Source].Free) {
 				return true
 			}
-			whole, part = whole || covers, part || inside(a.Path, f.path)
+			whole, part = whole || covers, part || inside(a.Path, target.path)
 		}
 	}
 	if whole || !part {
 		return closed && !whole
 	}
 	// Rules on parts of it will do if they leave no part out.
-	return (closed || !f.open) && !slices.ContainsFunc(all, func(child field) bool {
-		return child.path != f.path && inside(child.path, f.path) && !confines(entries, child, all)
+	return (closed || !target.open) && !slices.ContainsFunc(all, func(child field) bool {
+		return child.path != target.path && inside(child.path, target.path) && !f.confines(entries, child, all)
 	})
 }
 

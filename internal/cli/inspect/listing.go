@@ -3,10 +3,9 @@ package inspect
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
+	"slices"
 	"time"
 
 	"mcp-gateway/internal/backend"
@@ -25,16 +24,29 @@ const (
 	maxListed   = 10_000
 )
 
-// open builds what a gateway would serve, to reach upstreams just as it does.
-func open(path string, content []byte) (s *live.Snapshot, closeAll func(), err error) {
-	logger := slog.New(slog.DiscardHandler)
-	pool := upstream.NewPool(upstream.Options{Logger: logger})
-	holder, err := live.Open(live.Options{Path: path, Config: config.Options{Content: content}, Pool: pool, Clock: clock.System{}, Logger: logger})
+// A rehearsal is what a gateway would serve, built to reach upstreams just as it does.
+type rehearsal struct {
+	*live.Snapshot
+	pool   *upstream.Pool
+	stderr stderrLog
+}
+
+// rehearse loads a policy. The caller must close the rehearsal's pool.
+func rehearse(path string, options config.Options) (*rehearsal, error) {
+	s := &rehearsal{stderr: newStderrLog()}
+	s.pool = upstream.NewPool(upstream.Options{Logger: slog.New(s.stderr)})
+	holder, err := live.Open(live.Options{Path: path, Config: options, Pool: s.pool, Clock: clock.System{}, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
-		pool.Close()
-		return nil, nil, err
+		s.pool.Close()
+		return nil, err
 	}
-	return holder.Load(), pool.Close, nil
+	s.Snapshot = holder.Load()
+	return s, nil
+}
+
+// settings returns the configuration of an upstream that a route names.
+func (s *rehearsal) settings(name string) upstream.Config {
+	return s.Upstreams[slices.IndexFunc(s.Upstreams, func(u upstream.Config) bool { return u.Name == name })]
 }
 
 // A listing is what a server says that it has.
@@ -47,17 +59,20 @@ type listing struct {
 type listed struct {
 	name   string
 	schema []byte
+	// apps holds the URIs that a tool names as its user interface.
+	apps []string
 }
 
-// list asks a server for its tools and prompts, with the headers, assertion or process that the gateway would use.
+// list asks a server for its tools and prompts, with the headers, assertion or
+// process that the gateway would use. The names are the server's own.
 func list(ctx context.Context, server *upstream.Upstream, caller *policy.Caller) (l *listing, err error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	client := &catalog.Client{Backend: backend.Of(server), Caller: caller, RequestID: "check", Roots: true}
+	client := &catalog.Client{Backend: backend.Of(server), Caller: caller, RequestID: "check", Roots: true, Apps: true}
 	defer client.Close(ctx)
 	capabilities, err := client.Connect(ctx)
 	if err != nil {
-		return nil, withHint(err)
+		return nil, err
 	}
 	l = &listing{}
 	if rawjson.Unset(capabilities) || !rawjson.Unset(rawjson.At(capabilities, "tools")) {
@@ -66,7 +81,7 @@ func list(ctx context.Context, server *upstream.Upstream, caller *policy.Caller)
 	if err == nil && !rawjson.Unset(rawjson.At(capabilities, "prompts")) {
 		l.prompts, err = listAll(ctx, client, mcp.ListPrompts, promptSchema)
 	}
-	return l, withHint(err)
+	return l, err
 }
 
 func listAll(ctx context.Context, client *catalog.Client, method string, schemaOf func(entry []byte) []byte) (all []listed, _ error) {
@@ -77,9 +92,18 @@ func listAll(ctx context.Context, client *catalog.Client, method string, schemaO
 			return nil, fmt.Errorf("it lists more than %d entries", maxListed)
 		}
 		name, _ := rawjson.Text(rawjson.At(entry, "name"))
-		all = append(all, listed{name, sortKeys(schemaOf(entry))})
+		all = append(all, listed{name, sortKeys(schemaOf(entry)), appsOf(entry)})
 	}
 	return all, nil
+}
+
+func appsOf(tool []byte) (uris []string) {
+	for _, path := range mcp.AppLinks {
+		if uri, ok := rawjson.Text(rawjson.At(rawjson.At(tool, "_meta"), path...)); ok {
+			uris = append(uris, uri)
+		}
+	}
+	return uris
 }
 
 // sortKeys makes reports and starter files come out the same, whatever order a server writes its schemas in.
@@ -98,22 +122,4 @@ func promptSchema(prompt []byte) []byte {
 	}
 	schema, _ := json.Marshal(map[string]any{"properties": properties}) // all of it is valid JSON
 	return schema
-}
-
-var statusHints = map[int]string{
-	http.StatusUnauthorized:       "; it wants a credential in headers, or cannot verify the assertion",
-	http.StatusNotFound:           "; check the path of its URL",
-	http.StatusMisdirectedRequest: "; it checks Host, so set host",
-}
-
-// withHint words an HTTP status for the operator, with its usual cause.
-func withHint(err error) error {
-	status, failed := errors.AsType[backend.StatusError](err)
-	if refusal, ok := errors.AsType[*catalog.RefusedError](err); ok && refusal.Status.Rejected() {
-		status, failed = backend.StatusError(refusal.Status), true
-	}
-	if !failed {
-		return err
-	}
-	return fmt.Errorf("it answered %d %s%s", int(status), http.StatusText(int(status)), statusHints[int(status)])
 }

@@ -4,39 +4,78 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// serve lists tools, given as a name and the properties of its schema.
+// serve lists tools, given as a name and the properties of its schema, which are all required.
 func serve(t *testing.T, tools map[string]string) string {
-	server := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
+	var list []*mcp.Tool
 	for name, properties := range tools {
-		server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object","properties":{` + properties + `}}`)},
-			func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-				t.Errorf("%s was called", name)
-				return &mcp.CallToolResult{}, nil
-			})
+		var keys map[string]any
+		if err := json.Unmarshal([]byte("{"+properties+"}"), &keys); err != nil {
+			t.Fatal(err)
+		}
+		required, _ := json.Marshal(slices.AppendSeq([]string{}, maps.Keys(keys)))
+		list = append(list, tool(name, `"properties":{`+properties+`},"required":`+string(required)))
 	}
-	web := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	return serveTools(t, list...)
+}
+
+// tool returns a tool whose schema is an object with the given keywords.
+func tool(name, keywords string) *mcp.Tool {
+	return &mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type":"object",` + keywords + `}`)}
+}
+
+// newServer returns a server that lists tools, and fails the test if one is called.
+func newServer(t *testing.T, tools ...*mcp.Tool) func(*http.Request) *mcp.Server {
+	server := mcp.NewServer(&mcp.Implementation{Name: "test", Version: "1"}, nil)
+	for _, tool := range tools {
+		server.AddTool(tool, func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			t.Errorf("%s was called", tool.Name)
+			return &mcp.CallToolResult{}, nil
+		})
+	}
+	return func(*http.Request) *mcp.Server { return server }
+}
+
+func serveTools(t *testing.T, tools ...*mcp.Tool) string {
+	return listen(t, mcp.NewStreamableHTTPHandler(newServer(t, tools...), nil))
+}
+
+func listen(t *testing.T, handler http.Handler) string {
+	web := httptest.NewServer(handler)
 	t.Cleanup(web.Close)
 	return web.URL
 }
 
+// policyFor returns a file with the upstream app, which has the given settings, and one route with rules.
+func policyFor(settings, rules string) string {
+	return "version: 1\nauth: {tokens: {subject: ci, tenant: acme, token: \"${ACME_TOKEN}\"}}\ntenants: {acme: {}}\n" +
+		"upstreams: {app: {" + settings + "}}\n" + route(rules)
+}
+
 func problemsOf(t *testing.T, text string) (problems string, failed bool) {
+	t.Helper()
+	return problemsAs(t, text, "")
+}
+
+func problemsAs(t *testing.T, text, as string) (problems string, failed bool) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "gateway.yaml")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv("ACME_TOKEN", "a-token-of-16-characters")
-	report, err := CheckLive(t.Context(), path)
+	report, err := CheckLive(t.Context(), path, as)
 	if err != nil {
 		t.Fatalf("%v in:\n%s", err, text)
 	}
@@ -54,6 +93,9 @@ func TestCheckLiveHoldsRulesAgainstRealTools(t *testing.T) {
 	url := serve(t, map[string]string{
 		"get":   `"tenant_id":{"type":"string"},"limit":{"type":"integer"}`,
 		"ping":  ``,
+		"send":  `"files":{"type":"array","items":{"type":"string"}}`,
+		"make":  `"spec":{"type":"object","properties":{"org":{"type":"string"}}}`,
+		"link":  `"sub_issue_id":{"type":"number"},"source":{"enum":["web","api"]},"owner_type":{"enum":["user","org"]},"max_files":{"type":"integer"}`,
 		"read":  `"path":{"type":"string"}`,
 		"act":   `"JWTPayload":{"type":"object"},"orgid":{"type":["boolean","string"]}`,
 		"large": `"a":{"type":"object","properties":{` + strings.Join(wide, ",") + `}},"namespace":{"type":"string"}`,
@@ -67,11 +109,18 @@ func TestCheckLiveHoldsRulesAgainstRealTools(t *testing.T) {
 		`allow: {tools: get}, confine: {tools: get, arguments: {tenant: {pin: x}}}`: "fails: no tool of this entry has the argument tenant ",
 		`allow: {tools: [get, ping]}, confine: {tools: "*", ` + pin + `}`:           "fails: tenant_id is pinned, but not declared by ping",
 		`allow: {tools: get}`: loose,
-		`allow: {tools: get}, confine: {tools: get, enforce: false, ` + pin + `}`:                   loose,
-		`allow: {tools: get, who: {roles: a}}, confine: {tools: get, who: {roles: b}, ` + pin + `}`: loose,
-		`allow: {tools: get}, confine: {tools: get, arguments: {tenant_id: {match: "[a-z]+"}}}`:     loose,
-		`allow: {tools: read}, confine: {tools: read, arguments: {path: {match: ".*"}}}`:            "path looks like a path",
-		`allow: {tools: act}, confine: {tools: act, arguments: {JWTPayload.iss: {pin: x}}}`:         "JWTPayload looks like an identity",
+		`allow: {tools: get}, confine: {tools: get, enforce: false, ` + pin + `}`:                           loose,
+		`allow: {tools: get, who: {roles: a}}, confine: {tools: get, who: {roles: b}, ` + pin + `}`:         loose,
+		`allow: {tools: get}, confine: {tools: get, arguments: {tenant_id: {match: "[a-z]+"}}}`:             loose,
+		`allow: {tools: read}, confine: {tools: read, arguments: {path: {match: ".*"}}}`:                    "path looks like a path",
+		`allow: {tools: act}, confine: {tools: act, arguments: {JWTPayload.iss: {pin: x}}}`:                 "JWTPayload looks like an identity",
+		`allow: {tools: get}, confine: {tools: get, arguments: {tenant_id: {free: true}}}`:                  "",
+		`allow: {tools: get}, confine: {tools: get, arguments: {tenant_id: {match: "[a-z]+", free: true}}}`: "",
+		`allow: {tools: get}, confine: {tools: get, arguments: {tenant_id: {optional: true}}}`:              loose,
+		`allow: {tools: get}, confine: {tools: get, who: {roles: a}, arguments: {tenant_id: {free: true}}}`: loose,
+		`allow: {tools: send}, confine: {tools: send, arguments: {files: {free: true}}}`:                    "",
+		`allow: {tools: make}, confine: {tools: make, arguments: {spec: {free: true}}}`:                     "spec.org looks like a tenant",
+		`allow: {tools: link}`:  "",
 		`allow: {tools: act}`:   "orgid looks like a tenant",
 		`allow: {tools: large}`: "namespace looks like a namespace",
 	} {

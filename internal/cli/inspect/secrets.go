@@ -23,16 +23,40 @@ type Secrets struct {
 
 // Load reads a policy offline, and remembers the values that it takes in.
 func (s *Secrets) Load(path string) (*config.File, error) {
+	options := s.watch()
+	options.Offline = true
+	defer s.compile()
+	return config.Load(path, options)
+}
+
+// watch returns the options of a load whose values s is to remember. Call compile after that load.
+func (s *Secrets) watch() config.Options {
 	if s.references == nil {
 		s.references = map[string]string{}
 	}
-	f, err := config.Load(path, config.Options{Offline: true, LookupEnv: s.lookUp, Observe: s.observe})
+	return config.Options{LookupEnv: s.lookUp, Observe: s.observe}
+}
+
+// rememberLines makes s hide each line of a value that has several, such as a
+// key in PEM, for output that is read line by line. The policy at path is no secret.
+func (s *Secrets) rememberLines(path string) {
+	for value, reference := range maps.Clone(s.references) {
+		if strings.Contains(value, "\n") && reference != fileReference(path) {
+			for line := range strings.Lines(value) {
+				s.remember(strings.TrimSpace(line), reference)
+			}
+		}
+	}
+}
+
+func fileReference(path string) string { return "${file:" + filepath.Base(path) + "}" }
+
+func (s *Secrets) compile() {
 	var pairs []string
 	for _, value := range slices.SortedFunc(maps.Keys(s.references), func(a, b string) int { return len(b) - len(a) }) {
 		pairs = append(pairs, value, s.references[value])
 	}
 	s.replacer = strings.NewReplacer(pairs...)
-	return f, err
 }
 
 func (s *Secrets) lookUp(name string) (string, bool) {
@@ -45,7 +69,7 @@ func (s *Secrets) observe(input config.Input) {
 	// A pipe can be read only once, and that is for the loader.
 	if info, err := os.Stat(input.Path); err == nil && info.Mode().IsRegular() && info.Size() <= maxSecret {
 		content, _ := os.ReadFile(input.Path)
-		s.remember(strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n"), "${file:"+filepath.Base(input.Path)+"}")
+		s.remember(strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n"), fileReference(input.Path))
 	}
 }
 

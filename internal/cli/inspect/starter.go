@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"fmt"
 	"io"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,63 +20,97 @@ import (
 //go:embed starter.yaml.tmpl
 var starterText string
 
-var starterTemplate = template.Must(template.New("starter").Parse(starterText))
+var starterTemplate = template.Must(template.New("starter").Funcs(template.FuncMap{"join": strings.Join, "split": strings.Split}).Parse(starterText))
 
 // What a server calls its tools and arguments goes into the file only if it is
 // plain: anything else could be a wildcard, a placeholder or more YAML.
 var (
 	plainName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_./:-]{0,127}$`)
 	plainKey  = regexp.MustCompile(`^[A-Za-z0-9_-]{1,128}$`)
+	// No segment of plainApp starts with a dot, so none is a dot segment, which the gateway always refuses.
+	plainApp = regexp.MustCompile(`^ui:/(/[A-Za-z0-9_@~-][A-Za-z0-9_.:@~+=-]*)+/?(\?[A-Za-z0-9_.=&-]+)?$`)
 )
+
+const maxAppURI = 1024
 
 type starter struct {
 	URL     string
+	SSE     bool
 	Headers []upstream.Header
-	Tools   []string
-	Skipped int
-	Rules   []*suggestion
+	// Tools and Apps are what is allowed, as YAML. Skipped and SkippedApps count what is not.
+	Tools, Apps          []string
+	Skipped, SkippedApps int
+	// Rules are in force, and Doubts are comments.
+	Rules, Doubts []*suggestion
 }
 
+// A suggestion is a guess, and the tools for which it was made.
 type suggestion struct {
-	Path, Rule string
-	Risk       risk
-	Tools      []string
+	guess
+	Tools []string
+}
+
+// listURL lists the server at url. Like an MCP client, it falls back on the old
+// SSE transport if the server refuses a POST, and reports whether it did.
+func listURL(ctx context.Context, url string, headers []upstream.Header) (l *listing, sse bool, err error) {
+	quick := config.Quick{Listen: "127.0.0.1:0", Token: rand.Text(), URL: url, Headers: headers}
+	l, status, err := listQuick(ctx, quick)
+	if status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed {
+		quick.SSE = true
+		if l, _, err := listQuick(ctx, quick); err == nil {
+			return l, true, nil
+		}
+	}
+	return l, false, err
+}
+
+// listQuick lists the one upstream of quick. status is that of the HTTP answer that made it fail, if one did.
+func listQuick(ctx context.Context, quick config.Quick) (l *listing, status int, err error) {
+	s, err := rehearse("--upstream", config.Options{Content: quick.File()})
+	if err != nil {
+		return nil, 0, err
+	}
+	defer s.pool.Close()
+	server := s.Upstreams[0]
+	caller := listers(s.Snapshot, &s.Rules.Routes[0], config.Question{})[server.Name]
+	if l, err = list(ctx, s.Servers[server.Name], caller); err != nil {
+		return nil, statusOf(err), fmt.Errorf("cannot list the server's tools: %w", withHint(err, server, caller))
+	}
+	return l, 0, nil
 }
 
 // Init writes a starter file for the server at url. headers are sent to it, and
 // stand in the file as variables.
 func Init(ctx context.Context, w io.Writer, url string, headers []upstream.Header) error {
-	s, closeAll, err := open("--upstream", config.Quick{Listen: "127.0.0.1:0", Token: rand.Text(), URL: url, Headers: headers}.File())
+	l, sse, err := listURL(ctx, url, headers)
 	if err != nil {
 		return err
 	}
-	defer closeAll()
-	var l *listing
-	for name, caller := range listers(s, &s.Rules.Routes[0]) {
-		if l, err = list(ctx, s.Servers[name], caller); err != nil {
-			return fmt.Errorf("cannot list the server's tools: %w", err)
-		}
-	}
-	file := &starter{URL: config.Quote(placeholders.Escape(url))}
+	file := &starter{URL: config.Quote(placeholders.Escape(url)), SSE: sse}
 	for _, header := range headers {
 		variable := "UPSTREAM_" + strings.ToUpper(regexp.MustCompile(`\W`).ReplaceAllString(header.Name, "_"))
 		file.Headers = append(file.Headers, upstream.Header{Name: config.Quote(header.Name), Value: `"${` + variable + `}"`})
 	}
-	slices.SortFunc(l.tools, func(a, b listed) int { return strings.Compare(a.name, b.name) })
+	file.addTools(l.tools)
+	return starterTemplate.Execute(w, file)
+}
+
+// addTools allows and confines those of tools that rules can safely name, and counts the others.
+func (s *starter) addTools(tools []listed) {
+	slices.SortFunc(tools, func(a, b listed) int { return strings.Compare(a.name, b.name) })
 	seen := map[string]int{}
-	for _, tool := range l.tools {
+	for _, tool := range tools {
 		seen[strings.ToLower(tool.name)]++
 	}
-	for _, tool := range l.tools {
+	for _, tool := range tools {
 		// Restrictions ignore case, so two such names cannot have rules of their own.
 		fields := fieldsOf(tool.schema)
 		if folded := strings.ToLower(tool.name); !plainName.MatchString(tool.name) || seen[folded] > 1 || !confinable(fields) {
-			file.Skipped++
+			s.Skipped++
 		} else {
-			file.add(tool.name, fields)
+			s.add(tool, fields)
 		}
 	}
-	return starterTemplate.Execute(w, file)
 }
 
 // confinable reports whether each risky field has a path that a rule can name, and no other field shares.
@@ -91,42 +126,25 @@ func confinable(fields []field) bool {
 	return true
 }
 
-func (s *starter) add(tool string, fields []field) {
-	name := config.Quote(tool)
+func (s *starter) add(tool listed, fields []field) {
+	name := config.Quote(tool.name)
 	s.Tools = append(s.Tools, name)
-	var covered []string
-	for _, f := range fields {
-		if f.risk() == "" ||
-			slices.ContainsFunc(covered, func(other string) bool { return inside(f.path, other) || inside(other, f.path) }) {
-			continue
+	for _, uri := range slices.Compact(tool.apps) {
+		if len(uri) > maxAppURI || !plainApp.MatchString(uri) {
+			s.SkippedApps++
+		} else if quoted := config.Quote(uri); !slices.Contains(s.Apps, quoted) {
+			s.Apps = append(s.Apps, quoted)
 		}
-		path, rule := suggestRule(f)
-		covered = append(covered, path)
-		path = config.Quote(path)
-		i := slices.IndexFunc(s.Rules, func(r *suggestion) bool { return r.Path == path && r.Rule == rule })
+	}
+	for _, g := range guessRules(tool.name, fields) {
+		list := &s.Rules
+		if g.Doubtful {
+			list = &s.Doubts
+		}
+		i := slices.IndexFunc(*list, func(other *suggestion) bool { return other.guess == g })
 		if i < 0 {
-			i, s.Rules = len(s.Rules), append(s.Rules, &suggestion{Path: path, Rule: rule, Risk: f.risk()})
+			i, *list = len(*list), append(*list, &suggestion{guess: g})
 		}
-		s.Rules[i].Tools = append(s.Rules[i].Tools, name)
+		(*list)[i].Tools = append((*list)[i].Tools, name)
 	}
-}
-
-// suggestRule errs on the strict side: a rule that refuses too much is noticed at once.
-func suggestRule(f field) (path, rule string) {
-	inList, optional := strings.Contains(f.path, "[]"), ""
-	if inList || strings.Contains(f.path, ".") {
-		optional = ", optional: true"
-	}
-	pinned := map[risk]string{riskTenant: "{tenant}", riskNamespace: "{vars.namespace}", riskUser: "{subject}"}[f.risk()]
-	switch {
-	case f.risk() == riskCredential || f.unread || (f.kinds != nil && !f.is("string")):
-		return strings.TrimRight(f.path, "[]"), "{forbid: true}"
-	case f.risk() == riskPath:
-		return f.path, `{within: "/srv/{tenant}"` + optional + "}"
-	case f.risk() == riskRepository:
-		return f.path, `{one_of: "{vars.repos}"` + optional + "}"
-	case optional != "":
-		return f.path, `{one_of: "` + pinned + `"` + optional + "}"
-	}
-	return f.path, `{pin: "` + pinned + `"}`
 }

@@ -2,8 +2,10 @@
 
 Usage: notes.py LIBRARY TRANSPORT [PORT]
 
-LIBRARY is sdk (the official SDK), sdk1 (its version 1) or fastmcp. TRANSPORT is
-stdio, streamable-http or sse. Each library runs with its default settings.
+LIBRARY is sdk (the official SDK), sdk1 (its version 1) or fastmcp, each with its
+default settings. sdk-modern is the official SDK with a middleware that refuses
+initialize, so that it serves only 2026-07-28. TRANSPORT is stdio,
+streamable-http or sse.
 """
 
 import sys
@@ -18,6 +20,17 @@ if LIBRARY == "sdk":
     from mcp.server.mcpserver import Context, MCPServer
 
     server, run_options = MCPServer("notes"), ADDRESS
+elif LIBRARY == "sdk-modern":
+    from mcp import MCPError
+    from mcp.server.mcpserver import Context, MCPServer
+    from mcp_types import UNSUPPORTED_PROTOCOL_VERSION
+
+    async def refuse_initialize(ctx: Any, call_next: Any) -> Any:
+        if ctx.method == "initialize":
+            raise MCPError(UNSUPPORTED_PROTOCOL_VERSION, "no handshake", {"supported": ["2026-07-28"]})
+        return await call_next(ctx)
+
+    server, run_options = MCPServer("notes", middleware=[refuse_initialize]), ADDRESS
 elif LIBRARY == "sdk1":
     from mcp.server.fastmcp import Context, FastMCP
 

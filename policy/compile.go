@@ -98,7 +98,7 @@ func (c *compiler) route(config RouteConfig) *Route {
 		}
 	}
 	all := func(*entry) bool { return true }
-	r.index, r.boundaries = newRuleIndex(r, all), newBoundaries(r, all)
+	r.index, r.escapedURIRules = newRuleIndex(r, all), newEscapedURIRules(r, all)
 	for k := range resource + 1 {
 		r.exceptions[k] = newExceptions(r, k, all)
 	}

@@ -163,12 +163,12 @@ func (x *ruleIndex) widest(k kind) int {
 // just those that may be for c. That pays off when many names are to be decided.
 func (r *Route) narrowed(c *Caller, k kind) *Route {
 	const few = 32 // quicker to go through than to index again
-	if r.index.widest(k) <= few && (k != resource || r.boundaries.widest <= few) {
+	if r.index.widest(k) <= few && (k != resource || r.escapedURIRules.widest <= few) {
 		return r
 	}
 	narrow := *r
 	mayCover := func(e *entry) bool { return e.covers(c) != no }
-	narrow.index, narrow.boundaries = newRuleIndex(r, mayCover), newBoundaries(r, mayCover)
+	narrow.index, narrow.escapedURIRules = newRuleIndex(r, mayCover), newEscapedURIRules(r, mayCover)
 	narrow.exceptions[k] = newExceptions(r, k, mayCover)
 	return &narrow
 }

@@ -20,8 +20,8 @@ type Route struct {
 	index       *ruleIndex
 	// exceptions holds the patterns of the enforced deny entries, for Access.
 	exceptions [resource + 1]exceptions
-	// boundaries holds the entries that decide about URIs with encoded separators.
-	boundaries boundaries
+	// escapedURIRules holds the entries that decide about URIs with encoded separators.
+	escapedURIRules escapedURIRules
 	// redacting holds the enforced confine entries that redact.
 	redacting    []*confinement
 	ratedEntries bool // some confine entry has a rate
@@ -180,7 +180,7 @@ func (r *Route) denied(c *Caller, t target) Decision {
 // lookupCost estimates the work of deciding one name of kind k.
 func (r *Route) lookupCost(k kind) int {
 	if k == resource {
-		return nameCost*(1+r.index.widest(k)) + ruleCost*r.boundaries.widest // patterns may have to be rendered
+		return nameCost*(1+r.index.widest(k)) + ruleCost*r.escapedURIRules.widest // patterns may have to be rendered
 	}
 	return nameCost + ruleCost*r.index.widest(k)
 }

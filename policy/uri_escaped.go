@@ -19,8 +19,8 @@ const maxDecodings = 4
 
 var plainScheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*:`)
 
-// boundaries holds the entries of a route that decide about escaped URIs.
-type boundaries struct {
+// escapedURIRules holds the entries of a route that decide about escaped URIs.
+type escapedURIRules struct {
 	// allowAll holds the allow entries that have the resource pattern "*".
 	allowAll []*nameRule
 	// denyByScheme holds the deny entries by the scheme of each resource
@@ -30,9 +30,9 @@ type boundaries struct {
 	widest int
 }
 
-// newBoundaries files the entries of r that keep accepts.
-func newBoundaries(r *Route, keep func(*entry) bool) boundaries {
-	b := boundaries{denyByScheme: map[string][]*nameRule{}}
+// newEscapedURIRules files the entries of r that keep accepts.
+func newEscapedURIRules(r *Route, keep func(*entry) bool) escapedURIRules {
+	b := escapedURIRules{denyByScheme: map[string][]*nameRule{}}
 	for i := range r.allow {
 		if slices.Contains(r.config.Allow[i].Resources, "*") && keep(&r.allow[i].entry) {
 			b.allowAll = append(b.allowAll, &r.allow[i])
@@ -66,13 +66,13 @@ func newBoundaries(r *Route, keep func(*entry) bool) boundaries {
 // permitEscaped decides a URI that is not safe as it is spelled.
 func (r *Route) permitEscaped(c *Caller, t target) Decision {
 	scheme := mcp.Loosen(plainScheme.FindString(t.name))
-	i := slices.IndexFunc(r.boundaries.allowAll, func(rule *nameRule) bool { return rule.covers(c) == yes })
+	i := slices.IndexFunc(r.escapedURIRules.allowAll, func(rule *nameRule) bool { return rule.covers(c) == yes })
 	if i < 0 || scheme == "" || !safeOnceDecoded(t.name) {
 		return t.refuse(ReasonUnsafeURI, Rule{})
 	}
-	d := Decision{Allowed: true, Reason: ReasonAllowed, Name: t.name, Rule: r.boundaries.allowAll[i].rule}
+	d := Decision{Allowed: true, Reason: ReasonAllowed, Name: t.name, Rule: r.escapedURIRules.allowAll[i].rule}
 	for _, key := range []string{scheme, ""} {
-		for _, rule := range r.boundaries.denyByScheme[key] {
+		for _, rule := range r.escapedURIRules.denyByScheme[key] {
 			if rule.covers(c) == no {
 				continue
 			}

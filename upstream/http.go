@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -84,7 +85,7 @@ func (s *httpServer) newRequest(r *backend.Request) (*http1.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	header = append(append(header, r.Header...), mcp.Header{Name: "X-Request-Id", Value: r.RequestID})
+	header = append(joinCookies(header, r.Header), mcp.Header{Name: "X-Request-Id", Value: r.RequestID})
 	if r.Message.Raw != nil {
 		header = append(header, mcp.Header{Name: "Content-Type", Value: mcp.TypeJSON})
 	}
@@ -99,6 +100,22 @@ func (s *httpServer) newRequest(r *backend.Request) (*http1.Request, error) {
 		Method: string(r.Verb), Host: s.host, Header: header, Body: r.Message.Raw,
 		Owner: owner, TLS: s.tls, Timeout: s.timeout, Endless: r.Endless,
 	}, nil
+}
+
+// joinCookies appends more to header. A request may have only one Cookie header,
+// so the cookies of a held session are joined to any that the file sets.
+func joinCookies(header, more []mcp.Header) []mcp.Header {
+	isCookie := func(h mcp.Header) bool { return strings.EqualFold(h.Name, "Cookie") }
+	for _, h := range more {
+		if isCookie(h) {
+			if i := slices.IndexFunc(header, isCookie); i >= 0 {
+				header[i].Value += "; " + h.Value
+				continue
+			}
+		}
+		header = append(header, h)
+	}
+	return header
 }
 
 // RoundTrip implements backend.Transport. Replicas take turns, and the next is
@@ -158,7 +175,10 @@ func (s *httpServer) send(ctx context.Context, to *replica, request *http1.Reque
 		return nil, ctx.Err()
 	}
 	if err != nil {
-		s.markDown(to, err)
+		// A healthy server may hold back the headers of a stream until it has an event.
+		if !request.Endless || !errors.Is(err, backend.ErrTimeout) {
+			s.markDown(to, err)
+		}
 		return nil, err
 	}
 	if status := response.Status; status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout {

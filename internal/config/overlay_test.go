@@ -9,7 +9,7 @@ import (
 func withServer(upstream, route string) string {
 	return `version: 1
 auth: {tokens: {subject: ci, tenant: acme, token: a-token-of-16-characters}}
-tenants: {"*": {vars: {root: "/srv/{tenant}", mine: "{subject}"}}}
+tenants: {"*": {vars: {root: "/srv/{tenant}", base: /srv, mine: "{subject}"}}}
 upstreams: {main: {` + upstream + `}}
 routes: {path: /mcp, upstream: main, ` + route + `}
 `
@@ -62,6 +62,9 @@ func TestArgumentsThatTwoTenantsCouldShareAreWarnedOf(t *testing.T) {
 	for settings, want := range map[string]string{
 		`command: [s, "/w/{claims.job}"]`:                                  "the same {claims.job} get the same path",
 		`command: [s, "{tenant}"], dir: "/w/{subject}"`:                    "the same {subject} get the same path",
+		`command: [s, "--tenant={tenant}", "/w/{claims.job}"]`:             "the same {claims.job} get the same path",
+		`command: [s, "{vars.base}/{claims.job}"]`:                         "the same {claims.job} get the same path",
+		`command: [s], env: {DATA: "/w/{claims.job}"}`:                     "the same {claims.job} get the same path",
 		`command: [s, "/w/{tenant}-{claims.job}"]`:                         "where {tenant} ends and {claims.job} begins",
 		`command: [s], dir: "/w/{tenant}/{subject}{claims.job}"`:           "where {subject} ends",
 		`command: [s, "/w/{tenant}/{claims.job}", "/inside/{claims.job}"]`: "",

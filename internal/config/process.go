@@ -106,6 +106,7 @@ func (d *decoder) process(n node, found map[string]node, u *upstream.Config) {
 		u.Env = map[string]string{}
 		for _, variable := range d.pairs(value) {
 			u.Env[variable.key.Value] = d.orEmpty(variable, read)
+			d.warnOfCollisions(variable, u.Env[variable.key.Value])
 		}
 	}
 	if value, ok := found["dir"]; ok {

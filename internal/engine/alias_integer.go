@@ -30,7 +30,7 @@ const (
 	firstIntegerAlias = 1 << 52
 	aliasedBits       = 16
 	maxAliasedInteger = 1<<aliasedBits - 1
-	// maxProbedSessions bounds the sessions of which it is known which kind of alias they need.
+	// maxProbedSessions bounds the cache that says whether a session needs integer aliases.
 	maxProbedSessions = 20_000
 )
 
@@ -87,8 +87,9 @@ func (x *Exchange) mimicsAlias() bool {
 	return mimics
 }
 
-// send hands r to the backend. If the server proves to have refused r's alias for
-// being a string, send repeats r under an integer, provided that r cannot have run or is only a list.
+// send hands r to the backend. Some servers accept only integer ids. If r fails as
+// it would there, send finds out with two pings, one for each kind of id. It then
+// repeats r under an integer alias, but only if r cannot have run or is a list.
 func (x *Exchange) send(ctx context.Context, r *backend.Request) (*mcp.Answer, error) {
 	server, integers := backend.Of(x.server()), x.engine.aliases.integers
 	answer, err := server.Send(ctx, r)

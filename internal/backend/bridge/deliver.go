@@ -1,12 +1,9 @@
 package bridge
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
-	"time"
 
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/mcp"
@@ -15,10 +12,6 @@ import (
 )
 
 // This file reads what arrives on a mux's stream.
-
-// brokenAnswerGrace is how long a call goes on waiting after junk that seems to
-// be its response. The junk may be a debug print, with the real response to follow.
-const brokenAnswerGrace = 2 * time.Second
 
 var errNoEnvelope = errors.New("it has no jsonrpc member")
 
@@ -67,6 +60,8 @@ func (l *mux) deliver(text []byte) (used bool, junk error) {
 	case m.Method == mcp.Progress:
 		w := l.hear(idKey(rawjson.At(m.Params, "progressToken")))
 		return w != nil && w.progress(m.Params), nil
+	case m.Method == "" && m.Error != nil && idKey(m.ID) == "":
+		l.deliverNameless(m)
 	case m.Method == "":
 		if w := l.hear(idKey(m.ID)); w != nil {
 			l.reading.MoveAnswer(w.reservation)
@@ -74,47 +69,6 @@ func (l *mux) deliver(text []byte) (used bool, junk error) {
 		}
 	}
 	return false, nil
-}
-
-// deliverBroken fails the call to which junk was meant to be the response, so that it does not wait for its timeout.
-func (l *mux) deliverBroken(junk []byte, problem error) (used bool) {
-	if rawjson.At(junk, "method") != nil {
-		return false
-	}
-	failure := outcome{err: backend.Invalid(fmt.Errorf("the response cannot be read: %w", problem))}
-	if id := rawjson.At(junk, "id"); id != nil && rawjson.At(junk, "jsonrpc") != nil {
-		w := l.hear(idKey(id))
-		return w != nil && offer(w.outcome, failure)
-	}
-	id := likelyResponseID(junk)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if w := l.waiting[id]; w != nil {
-		w.stopTimer()
-		w.stopTimer = l.clock.AfterFunc(brokenAnswerGrace, func() { offer(w.outcome, failure) })
-	}
-	return false
-}
-
-// idMember matches a numeric id, and a method that follows it.
-var idMember = regexp.MustCompile(`["']id["']\s*:\s*["']?(\d+)["']?(\s*,\s*["']method["'])?`)
-
-// likelyResponseID guesses the id of a response that is too broken to be parsed,
-// such as one that follows other text on its line, or is spread over several.
-// Servers write the id next to the jsonrpc member, which tells it from the ids in their data.
-func likelyResponseID(junk []byte) string {
-	const reach = 48
-	if at := bytes.LastIndex(junk, []byte("jsonrpc")); at >= 0 {
-		junk = junk[max(0, at-reach):min(len(junk), at+reach)]
-	} else if rawjson.At(junk, "result") != nil {
-		return idKey(rawjson.At(junk, "id"))
-	} else if !bytes.HasPrefix(junk, []byte(`"id"`)) || len(junk) > reach {
-		return ""
-	}
-	if match := idMember.FindSubmatch(junk); match != nil && match[2] == nil {
-		return string(match[1])
-	}
-	return ""
 }
 
 // idKey returns the same key for all spellings of one of the gateway's ids, such as 7, "7" and 7.0.

@@ -34,3 +34,19 @@ func FuzzDeliver(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyJunkInTheShapeOfAResponseNamesACall(t *testing.T) {
+	for junk, want := range map[string]string{
+		`ok{"id":7,"jsonrpc":"2.0","result":{"id":8,"method":"GET"}}`:             "7",
+		`ok{"result":{"id":8,"method":"GET"},"id":7,"jsonrpc":"2.0"}`:             "7",
+		`received: {"id":7,"jsonrpc":"2.0","method":"tools/call","params":{}}`:    "",
+		`received: {"method":"tools/call","params":{},"jsonrpc":"2.0","id":7}`:    "",
+		`{'id': 7, 'jsonrpc': '2.0', 'method': 'tools/call', 'params': {'a': 1}}`: "",
+		`searching for jsonrpc "id":7`:                                            "",
+		`{"level":"error","context":{},"id":7}`:                                   "",
+	} {
+		if got := likelyResponseID([]byte(junk)); got != want {
+			t.Errorf("%s: got the id %q, want %q", junk, got, want)
+		}
+	}
+}

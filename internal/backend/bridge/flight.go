@@ -124,7 +124,7 @@ func (f *flight) attempt(ctx context.Context) (*mcp.Answer, error) {
 		err = context.Cause(ctx)
 	}
 	switch {
-	case errors.Is(err, errCancelled), errors.Is(err, backend.ErrTimeout):
+	case errors.Is(err, errCancelled), errors.Is(err, backend.ErrTimeout), errors.Is(err, errGaveUp):
 		f.cancelAtServer(s, id)
 	case errors.Is(err, errForgotten):
 		pool.retire(s)

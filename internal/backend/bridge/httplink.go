@@ -58,7 +58,8 @@ func (l *httpLink) newRequest(from sender, verb mcp.Verb, m jsonrpc.Message) *ba
 
 func (l *httpLink) roundTrip(ctx context.Context, from sender, r *backend.Request) (*backend.Response, error) {
 	response, err := from.bridge.Server.RoundTrip(ctx, r)
-	if errors.Is(err, backend.ErrReplicaGone) {
+	// The standing stream is tried again later, so a replica that restarts its listener keeps its sessions.
+	if errors.Is(err, backend.ErrReplicaGone) && !r.Endless {
 		return nil, l.forget()
 	} else if err != nil {
 		return nil, err
@@ -84,6 +85,12 @@ func (l *httpLink) forget() error {
 	return errForgotten
 }
 
+func (l *httpLink) isForgotten() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.forgotten
+}
+
 func (l *httpLink) notify(ctx context.Context, from sender, m jsonrpc.Message) error {
 	ctx, done := within(ctx, l.ctx)
 	defer done()
@@ -100,6 +107,9 @@ func (l *httpLink) notify(ctx context.Context, from sender, m jsonrpc.Message) e
 func (l *httpLink) call(ctx context.Context, from sender, m jsonrpc.Message, progress func([]byte) bool) (none jsonrpc.Message, err error) {
 	ctx, done := within(ctx, l.ctx)
 	defer done()
+	if l.isForgotten() {
+		return none, errForgotten
+	}
 	if m.Method == mcp.Initialize || m.Method == mcp.Discover {
 		l.setSession("", "") // a handshake that was refused may have named one
 	}

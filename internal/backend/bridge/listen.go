@@ -20,7 +20,7 @@ const (
 	// listenWait is how long a session's first call waits for the stream to open. A
 	// server may ping as soon as it has that call, but may also hold back the stream's headers.
 	listenWait = 250 * time.Millisecond
-	// A stream that has ended is opened again after a pause, which doubles up to maxBackOff while that fails.
+	// A stream that has ended is opened again after a pause, which doubles up to maxBackOff while that fails or the stream ends at once.
 	firstListenPause = time.Second
 )
 
@@ -53,10 +53,13 @@ func (l *httpLink) listen(pool *Pool, tried func()) {
 		stream, err := l.openStream(l.ctx, l.listeningSender(), "")
 		tried()
 		if err == nil {
-			pause = firstListenPause
+			opened := pool.clock.Now()
 			l.answerRequests(stream)
+			if pool.clock.Now().Sub(opened) >= pause {
+				pause = firstListenPause
+			}
 		}
-		if errors.Is(err, errNoStream) || errors.Is(err, errForgotten) || pool.sleep(l.ctx, pause) != nil {
+		if errors.Is(err, errNoStream) || pool.sleep(l.ctx, pause) != nil {
 			return
 		}
 	}
@@ -101,7 +104,7 @@ func (l *httpLink) openStream(ctx context.Context, from sender, lastEventID stri
 	}
 	switch status := response.Status; {
 	case status >= http.StatusInternalServerError, status == http.StatusConflict, status == http.StatusTooManyRequests:
-		// These may pass. A 409 says that the server has not yet noticed the end of the last stream.
+		// These failures may be temporary. A 409 says that the server has not yet noticed the end of the last stream.
 		err = response.StatusError()
 	case status != http.StatusOK || !mcp.IsType(response.ContentType, mcp.TypeEvents):
 		err = errNoStream

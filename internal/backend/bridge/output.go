@@ -18,7 +18,7 @@ const (
 	maxStrayBytes = 64 << 20
 
 	maxLoggedLines = 200
-	maxLastLines   = 20 // of those dropped, logged when stderr ends
+	maxLastLines   = 20 // of those dropped, logged if the process fails
 	maxLoggedJunk  = 5
 	maxLoggedBytes = 2 << 10 // of one line
 )
@@ -72,8 +72,8 @@ func (l *stdioLink) readLine(stdout *bufio.Reader, maxLine int) (line []byte, mo
 	}
 }
 
-// logStderr logs the lines of the process's stderr. Of those that it has to drop,
-// it logs the last few when stderr ends, since they may say why the process died.
+// logStderr logs the lines of the process's stderr. If the process fails, it also
+// logs the last few of the lines that it had to drop, since they may say why.
 func (l *stdioLink) logStderr() {
 	defer func() { _ = l.child.Stderr.Close() }()
 	stderr := bufio.NewReaderSize(l.child.Stderr, maxLoggedBytes)
@@ -97,6 +97,10 @@ func (l *stdioLink) logStderr() {
 		} else if logged.lines%1000 == 0 {
 			time.Sleep(10 * time.Millisecond) // reading a flood at full speed would take a core from other tenants
 		}
+	}
+	<-l.over.Done()
+	if errors.Is(l.cause, errStopped) {
+		return
 	}
 	for _, text := range dropped {
 		l.logger.Info("stderr", "line", text)

@@ -46,9 +46,10 @@ type Pool struct {
 	lastID   atomic.Int64
 	cleanups chan struct{}
 	catalog  *catalog.Catalog
-	// standing bounds the sessions of the old SSE transport, and apart from those the
-	// GET streams of other sessions, which listeners counts by tenant. Each holds a connection.
-	standing  Capacity
+	// standing bounds the streams that hold a connection for a whole session. It
+	// applies once to sessions of the old SSE transport, and once to GET streams.
+	standing Capacity
+	// listeners counts the GET streams by tenant.
 	listeners limit.Slots
 
 	mu      sync.Mutex            // guards the rest

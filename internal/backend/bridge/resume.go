@@ -49,7 +49,7 @@ func (s *resumingStream) Next() (mcp.Event, error) {
 			return event, err
 		}
 		m := &event.Message
-		if m.IsResponse() && s.resumed && !jsonrpc.SameID(m.ID, s.id) {
+		if m.IsResponse() && s.resumed && !jsonrpc.SameID(m.ID, s.id) && string(m.ID) != "null" {
 			continue // some servers replay all of a session's events
 		}
 		if m.IsResponse() {

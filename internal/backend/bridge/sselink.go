@@ -33,7 +33,7 @@ type sseLink struct {
 	last atomic.Pointer[sender]
 }
 
-// dialSSE opens the stream, and waits for the endpoint. reading becomes the link's.
+// dialSSE opens the stream, and waits for the endpoint. The link takes over the reservation reading, and releases it.
 func (b *Bridge) dialSSE(ctx context.Context, from sender, reading *limit.Reservation, died func(error)) (link, error) {
 	logger := b.pool.logger.With("upstream", b.Name, "tenant", from.caller.Tenant)
 	l := &sseLink{mux: newMux("server", reading, logger, b.pool.clock, died), named: make(chan struct{})}

@@ -13,6 +13,9 @@ import (
 	"mcp-gateway/internal/rawjson"
 )
 
+// errStopped ends the link of a process that has not failed.
+var errStopped = errors.New("the process was stopped")
+
 // A stdioLink is a session with a process, whose one pair of pipes all calls share.
 type stdioLink struct {
 	*mux
@@ -38,7 +41,7 @@ func newStdioLink(child *process.Process, maxLine int, reading *limit.Reservatio
 }
 
 func (l *stdioLink) close() {
-	l.fail(errors.New("the process was stopped"))
+	l.fail(errStopped)
 	status := l.child.Stop()
 	l.workers.Wait()
 	l.logger.Info("a process has ended", "status", status)

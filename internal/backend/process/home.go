@@ -104,7 +104,7 @@ func removeTree(path string) error {
 	if err != nil {
 		return err
 	}
-	tree := doomedTree{root: root, pending: []string{"."}}
+	tree := treeRemoval{root: root, pending: []string{"."}}
 	for i := 0; i < len(tree.pending); i++ {
 		err = cmp.Or(err, tree.prepare(tree.pending[i], 0))
 	}
@@ -115,9 +115,9 @@ func removeTree(path string) error {
 	return nil
 }
 
-// A doomedTree is a tree that is being prepared for removal. All access goes
+// A treeRemoval prepares a tree of folders for removal. All access goes
 // through root, so not even a folder that is swapped for a link leads outside.
-type doomedTree struct {
+type treeRemoval struct {
 	root *os.Root
 	// pending is the folders at the top of the tree that prepare must visit.
 	pending []string
@@ -125,7 +125,7 @@ type doomedTree struct {
 
 // prepare makes a folder and those beneath it writable. It moves a folder that
 // lies deeper than maxDepth to the top. It goes on after an error, and returns the first.
-func (t *doomedTree) prepare(path string, depth int) (first error) {
+func (t *treeRemoval) prepare(path string, depth int) (first error) {
 	if err := t.root.Chmod(path, 0o700); err != nil {
 		return err
 	}

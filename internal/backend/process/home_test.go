@@ -59,7 +59,7 @@ func TestAHomeIsRemovedWhateverTheServerLeftInIt(t *testing.T) {
 	}
 	parent, outside := t.TempDir(), t.TempDir()
 	succeed(t, os.WriteFile(filepath.Join(outside, "kept"), nil, 0o400), os.Chmod(outside, 0o500))
-	defer os.Chmod(outside, 0o700)
+	defer func() { succeed(t, os.Chmod(outside, 0o700)) }()
 
 	h := newTestHome(t, parent)
 	deep := filepath.Join(h.Path, strings.Repeat("d/", 300))

@@ -76,10 +76,13 @@ func CheckLive(ctx context.Context, path, as string) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i, name := range r.failed {
+	shown := map[string]bool{}
+	for _, i := range slices.Sorted(maps.Keys(r.failed)) {
+		name := r.failed[i]
 		// A server may quote its settings, in a redirect as on its stderr.
 		r.Problems[i].Message = secrets.hide(r.Problems[i].Message)
-		if lines := s.stderr.end(name, secrets); lines != nil {
+		if lines := s.stderr.end(name, secrets); lines != nil && !shown[name] {
+			shown[name] = true
 			r.Problems[i].Message += "; its stderr ends with:\n    " + strings.Join(lines, "\n    ")
 		}
 	}

@@ -57,8 +57,12 @@ func listURL(ctx context.Context, url string, headers []upstream.Header) (l *lis
 	l, status, err := listQuick(ctx, quick)
 	if status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed {
 		quick.SSE = true
-		if l, _, err := listQuick(ctx, quick); err == nil {
+		l, status, sseErr := listQuick(ctx, quick)
+		if sseErr == nil {
 			return l, true, nil
+		}
+		if status != http.StatusNotFound && status != http.StatusMethodNotAllowed {
+			err = fmt.Errorf("%w\nwith transport: sse, %w", err, sseErr)
 		}
 	}
 	return l, false, err

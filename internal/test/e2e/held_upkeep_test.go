@@ -119,3 +119,12 @@ func TestAnAnswerIsNotResumedWithoutASession(t *testing.T) {
 	})
 	b.Caller(t, "dev-1", "acme").Tool("echo", `{}`).Want(t, 502, -31502)
 }
+
+func TestASessionsCookiesJoinThoseOfTheFile(t *testing.T) {
+	b := startBridge(t, withUpstream(held+", headers: {Cookie: key=ours}"))
+	b.Upstream.Handle(func(w http.ResponseWriter, r gt.Request) {
+		w.Header().Set("Set-Cookie", "node=a")
+		b.server.serve(w, r)
+	})
+	equal(t, "cookies", strings.Join(lastPost(t, b, b.Caller(t, "dev-1", "acme")).Header.Values("Cookie"), "|"), "key=ours; node=a")
+}

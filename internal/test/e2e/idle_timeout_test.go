@@ -19,7 +19,9 @@ func TestAnIdleConnectionIsClosedAfterTheIdleTimeout(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer conn.Close()
-	conn.SetDeadline(time.Now().Add(gt.Patience))
+	if err := conn.SetDeadline(time.Now().Add(gt.Patience)); err != nil {
+		t.Fatal(err)
+	}
 	fmt.Fprint(conn, "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
 	answer, err := io.ReadAll(conn)
 	if err != nil {

@@ -107,11 +107,14 @@ func TestABrokenResponseIsAQuickBadGateway(t *testing.T) {
 
 func TestJunkThatSeemsToBeAResponseEndsItsCallAfterAGrace(t *testing.T) {
 	for name, line := range map[string]string{
-		"after other text": `loading...{"jsonrpc":"2.0","id":$ID,"result":{}}`,
-		"a raw quote":      `{"result":{"text":"5" disk"},"jsonrpc":"2.0","id":$ID}`,
-		"Python's repr":    `{'jsonrpc': '2.0', 'id': $ID, 'result': {}}`,
-		"no envelope":      `{"id":$ID,"result":{}}`,
-		"an indented id":   `  "id": $ID,`,
+		"after other text":       `loading...{"jsonrpc":"2.0","id":$ID,"result":{}}`,
+		"a raw quote":            `{"result":{"text":"5" disk"},"jsonrpc":"2.0","id":$ID}`,
+		"Python's repr":          `{'jsonrpc': '2.0', 'id': $ID, 'result': {}}`,
+		"no envelope":            `{"id":$ID,"result":{}}`,
+		"after text, id last":    `done.{"result":{"text":"` + strings.Repeat("long ", 200) + `"},"id":$ID}`,
+		"a raw newline, id last": `second line"}]},"id":$ID}`,
+		"cut after the id":       `{"jsonrpc":"2.0","id":$ID`,
+		"an indented id":         `  "id": $ID,`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := startBridge(t, withUpstream(stdio))
@@ -123,6 +126,16 @@ func TestJunkThatSeemsToBeAResponseEndsItsCallAfterAGrace(t *testing.T) {
 			report(t, c, printing(line, "")) // as a debug print, the line does no harm
 		})
 	}
+}
+
+func TestAParseErrorWithoutAnIDEndsTheOnlyCall(t *testing.T) {
+	b := startBridge(t, withUpstream(stdio))
+	c := b.Caller(t, "dev-1", "acme")
+	wait := inBackground(t, c, printing(`{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"private"}}`, `,"mute":true`))
+	holds(t, b.AwaitLog("names no request"), "-32700")
+	b.clock.Advance(2 * time.Second)
+	lacks(t, wait().Want(t, 502, -31502).Body+b.Log(), "private")
+	report(t, c, `{"await":"notifications/cancelled"}`)
 }
 
 // awaitJunk returns once the gateway has logged so many lines of junk.
@@ -138,7 +151,12 @@ func (b bridge) awaitJunk(t *testing.T, c gt.Client, lines int) {
 func TestJunkThatOnlyMentionsAnIDDoesNotEndACall(t *testing.T) {
 	b := startBridge(t, withUpstream(stdio))
 	c := b.Caller(t, "dev-1", "acme")
-	wait := inBackground(t, c, printing(`got {"jsonrpc":"2.0","id":$ID,"method":"tools/call"}`+"\n"+`{"id":$ID,"level":"info"}`, `,"until":"job"`))
+	lines := []string{
+		`got {"jsonrpc":"2.0","id":$ID,"method":"tools/call"}`,
+		`{"jsonrpc":"2.0","id":null,"error":{"code":-32601,"message":"unknown notification"}}`,
+		`{"id":$ID,"level":"info"}`,
+	}
+	wait := inBackground(t, c, printing(strings.Join(lines, "\n"), `,"until":"job"`))
 	b.awaitJunk(t, c, 3)
 	b.clock.Advance(time.Minute)
 	finish(t, c, "job")

@@ -9,7 +9,7 @@ import (
 func withServer(upstream, route string) string {
 	return `version: 1
 auth: {tokens: {subject: ci, tenant: acme, token: a-token-of-16-characters}}
-tenants: {"*": {vars: {root: "/srv/{tenant}", base: /srv, mine: "{subject}"}}}
+tenants: {"*": {vars: {root: "/srv/{tenant}", mine: "{subject}"}}}
 upstreams: {main: {` + upstream + `}}
 routes: {path: /mcp, upstream: main, ` + route + `}
 `
@@ -63,7 +63,6 @@ func TestArgumentsThatTwoTenantsCouldShareAreWarnedOf(t *testing.T) {
 		`command: [s, "/w/{claims.job}"]`:                                  "the same {claims.job} get the same path",
 		`command: [s, "{tenant}"], dir: "/w/{subject}"`:                    "the same {subject} get the same path",
 		`command: [s, "--tenant={tenant}", "/w/{claims.job}"]`:             "the same {claims.job} get the same path",
-		`command: [s, "{vars.base}/{claims.job}"]`:                         "the same {claims.job} get the same path",
 		`command: [s], env: {DATA: "/w/{claims.job}"}`:                     "the same {claims.job} get the same path",
 		`command: [s, "/w/{tenant}-{claims.job}"]`:                         "where {tenant} ends and {claims.job} begins",
 		`command: [s], dir: "/w/{tenant}/{subject}{claims.job}"`:           "where {subject} ends",
@@ -72,6 +71,13 @@ func TestArgumentsThatTwoTenantsCouldShareAreWarnedOf(t *testing.T) {
 		`command: [s, "{vars.root}/{claims.job}"], dir: "/w/{caller_id}"`:  "",
 	} {
 		wantWarning(t, withServer("per: caller, "+settings, anyTools), want)
+	}
+
+	// A variable with one value for all tenants does not tell them apart.
+	content := withServer(`per: caller, command: [s, "{vars.root}/{claims.job}"]`, anyTools)
+	warnings := mustLoad(t, strings.Replace(content, "/srv/{tenant}", "/srv", 1), nil).Warnings
+	if got := Errors(warnings).Error(); !strings.Contains(got, "the same {claims.job} get the same path") {
+		t.Errorf("got the warnings %q, want one about the shared path", got)
 	}
 }
 

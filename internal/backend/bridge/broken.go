@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
@@ -27,7 +28,8 @@ func (l *mux) deliverBroken(junk []byte, problem error) (used bool) {
 		return false
 	}
 	problem = fmt.Errorf("the response cannot be read: %w", problem)
-	if id := rawjson.At(junk, "id"); id != nil && rawjson.At(junk, "jsonrpc") != nil {
+	// A line that ends at its id may have been cut inside it, and so may name another call.
+	if id := rawjson.At(junk, "id"); id != nil && rawjson.At(junk, "jsonrpc") != nil && !bytes.HasSuffix(junk, id) {
 		w := l.hear(idKey(id))
 		return w != nil && offer(w.outcome, outcome{err: backend.Invalid(problem)})
 	}
@@ -60,7 +62,7 @@ func (l *mux) deliverNameless(m jsonrpc.Message) {
 
 // failAfterGrace fails a call unless the server says more about it within brokenAnswerGrace. l.mu must be held.
 func (l *mux) failAfterGrace(w *waiter, problem error) {
-	failure := outcome{err: backend.Invalid(fmt.Errorf("%w; %w", problem, errGaveUp))}
+	failure := outcome{err: fmt.Errorf("%w; %w", backend.Invalid(problem), errGaveUp)}
 	w.stopTimer()
 	w.stopTimer = l.clock.AfterFunc(brokenAnswerGrace, func() { offer(w.outcome, failure) })
 }

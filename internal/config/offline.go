@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
 )
 
@@ -107,9 +108,11 @@ type gap struct {
 	unset []string
 }
 
-// checkGaps returns an error if a rule with a gap may apply to q. It errs on the
+// checkGaps returns an error if a rule with a gap may apply to a message. It errs on the
 // side of refusing: it ignores who and unless, and lets any wildcard match.
-func (f *File) checkGaps(route *policy.RouteConfig, q Question) error {
+func (f *File) checkGaps(route *policy.RouteConfig, method string, params []byte) error {
+	target, _ := rawjson.Text(rawjson.At(params, "name"))
+	named := map[string]string{method: target}
 	mayName := func(patterns []string, name string) bool {
 		return name != "" && slices.ContainsFunc(patterns, func(pattern string) bool {
 			return strings.Contains(pattern, "*") || mcp.Loosen(pattern) == mcp.Loosen(name)
@@ -118,7 +121,7 @@ func (f *File) checkGaps(route *policy.RouteConfig, q Question) error {
 	for _, g := range f.gaps {
 		for _, entry := range route.Confine {
 			hasGap := slices.ContainsFunc(entry.Arguments, func(a policy.ArgumentConfig) bool { return a.Source == g.rule })
-			if hasGap && (mayName(entry.Tools, q.Tool) || mayName(entry.Prompts, q.Prompt)) {
+			if hasGap && (mayName(entry.Tools, named[mcp.CallTool]) || mayName(entry.Prompts, named[mcp.GetPrompt])) {
 				return fmt.Errorf("the rule at %s cannot be applied without %s; set it", g.rule, joinDistinct(g.unset))
 			}
 		}

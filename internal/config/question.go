@@ -9,6 +9,7 @@ import (
 
 	"mcp-gateway/authn"
 	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/overlay"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/internal/suggest"
 	"mcp-gateway/policy"
@@ -83,17 +84,35 @@ func (f *File) Ask(q Question) (Answer, error) {
 		return a, nil
 	}
 	method, params := q.message()
-	if err := f.checkGaps(route, q); err != nil {
-		return Answer{}, err
+	err = f.decide(&a, route, method, params)
+	return a, err
+}
+
+// decide fills in a, for a message of its caller to a plain route.
+func (f *File) decide(a *Answer, route *policy.RouteConfig, method string, params []byte) error {
+	rules := f.Policy.Route(route.Path)
+	if a.Decision = rules.Admit(a.Caller); !a.Allowed {
+		return nil
 	}
-	a.Decision = f.Policy.Route(route.Path).Decide(a.Caller, method, params)
-	if a.Allowed {
-		if a.Params != nil {
-			params = a.Params
+	call := overlay.Call{Params: params}
+	if method == mcp.CallTool {
+		if call = f.Overlays[a.Upstream].Call(params); call.Refusal != nil {
+			a.Decision = *call.Refusal
+			return nil
 		}
-		a.Sends = rawjson.At(params, "arguments")
 	}
-	return a, nil
+	if err := f.checkGaps(route, method, call.Params); err != nil {
+		return err
+	}
+	a.Decision = rules.Decide(a.Caller, method, call.Params)
+	call.Reword(&a.Decision)
+	if a.Params != nil {
+		call.Params = a.Params
+	}
+	if a.Allowed {
+		a.Sends = rawjson.At(call.Params, "arguments")
+	}
+	return nil
 }
 
 // Somebody returns a default caller with no tenant, roles or claims. Its issuer

@@ -120,7 +120,7 @@ func (p *Portal) Home(r *login.Request) error {
 func routes(s *live.Snapshot, caller *policy.Caller) (views []routeView) {
 	for _, config := range s.Rules.Routes {
 		route := s.Routes[config.Path]
-		if access := route.Access(caller); len(access) > 0 {
+		if access := s.Access(route.Path, caller); len(access) > 0 {
 			for i := range access {
 				access[i] = access[i].ForCaller()
 			}

@@ -84,7 +84,7 @@ func Explain(ctx context.Context, f *config.File, q config.Question, token strin
 		e.WouldDeny, e.WouldDenyRule = string(a.WouldRefuse.Reason), a.WouldRefuse.Rule.Source.String()
 	}
 	if a.Caller != nil {
-		e.describe(f.Policy.Route(route.Path), a, q)
+		e.describe(f, a, q)
 	}
 	e.hide(secrets)
 	return e, nil
@@ -106,19 +106,19 @@ func (e *Explanation) hide(secrets *Secrets) {
 	}
 }
 
-func (e *Explanation) describe(route *policy.Route, a config.Answer, q config.Question) {
+func (e *Explanation) describe(f *config.File, a config.Answer, q config.Question) {
 	e.Tenant, e.Roles = a.Caller.Tenant, a.Caller.Roles
 	for kind, name := range map[string]string{"tool": q.Tool, "prompt": q.Prompt} {
-		if access, ok := route.AccessTo(a.Caller, kind, name); name != "" && ok {
+		if access, ok := f.AccessTo(e.Route, a.Caller, kind, name); name != "" && ok {
 			e.Limits = access.Limits
 		}
 	}
-	if a.Reason == policy.ReasonNotAllowed || a.Reason == policy.ReasonMethodNotAllowed {
+	if e.Cause == "" && (a.Reason == policy.ReasonNotAllowed || a.Reason == policy.ReasonMethodNotAllowed) {
 		e.Cause = "no allow entry of the route names it for this caller"
 	}
 	if a.Allowed && q.Tool+q.Prompt+q.Resource+q.Method == "" {
 		e.Access = []Usable{}
-		for _, access := range route.Access(a.Caller) {
+		for _, access := range f.Access(e.Route, a.Caller) {
 			e.Access = append(e.Access, Usable{access, access.Rule.Source.String()})
 		}
 	}

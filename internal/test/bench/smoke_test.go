@@ -70,6 +70,6 @@ func TestTheBenchmarkRuns(t *testing.T) {
 	t.Run("under the profiler", func(t *testing.T) {
 		execute(t, in("bench"), "-profile", dir, "-rounds", "1", "-seconds", "0.2", "-rate", "0", "-cases", "main", "-proxies", ours)
 		contains(t, execute(t, "go", "tool", "pprof", "-raw", in("main.1.cpu.prof")), "cpu/nanoseconds")
-		contains(t, execute(t, "go", "tool", "pprof", "-raw", in("main.1.heap.prof")), "mcp-gateway/proxy")
+		contains(t, execute(t, "go", "tool", "pprof", "-raw", in("main.1.heap.prof")), "mcp-gateway/internal/engine")
 	})
 }

@@ -14,6 +14,8 @@ version: 1
 listen: "${LISTEN}"
 public_url: "${PUBLIC_URL}"
 secret: "${GATEWAY_SECRET}"
+# To serve only reviewed tools, turn on the next line and run mcp-gateway lock.
+# lock: gateway.lock
 
 auth:
   issuers:
@@ -87,7 +89,16 @@ upstreams:
           dependency for packages, or semantic for taint flows. query is part of a name or a path.
 
 routes:
+  # One URL for all three. A caller sees the members that admit them, under their rules.
+  - path: /mcp
+    description: Job queues, workspaces and code search.
+    mount:
+      diagnostics: /diagnostics/mcp
+      spawner: /spawner/mcp
+      graph: /graph/mcp
+
   - path: /diagnostics/mcp
+    description: The job queue, for operators.
     upstream: diagnostics
     # One queue holds every tenant's jobs, and no argument selects a tenant.
     tenants: [ops]
@@ -126,6 +137,7 @@ routes:
         redact: [lock_key] # built from the job's arguments
 
   - path: /spawner/mcp
+    description: Workspaces in your team's namespace.
     upstream: spawner
     tenants: [acme, globex]
     # Left out, for admins too: the pod tools and template writes, which can make
@@ -173,6 +185,7 @@ routes:
           userSub: {forbid: true} # would spawn in another user's name
 
   - path: /graph/mcp
+    description: Search in your team's code.
     upstream: graph
     tenants: [acme, globex]
     allow:
@@ -293,4 +306,17 @@ tests:
     route: /graph/mcp
     tool: graph_rebuild
     arguments: {repo_id: acme/api, repo_path: ../globex}
+    expect: deny
+  - name: a member's rules hold on the one URL
+    as: {tenant: acme}
+    route: /mcp
+    tool: graph_codebase_graph_query
+    arguments: {repo_id: acme/api, query_type: lexical}
+    expect: allow
+    sends: {tenant_id: acme}
+  - name: a member that does not admit the caller is absent there
+    as: {tenant: acme, roles: admin}
+    route: /mcp
+    tool: diagnostics_pgbus_jobs
+    arguments: {}
     expect: deny

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -8,8 +9,8 @@ import (
 	"mcp-gateway/internal/template"
 )
 
-// An Access is something that a caller may use, as the policy names it. What
-// the upstream really has is not consulted.
+// An Access is something that a caller may use, as the policy or the lock names
+// it. The upstream itself is not consulted.
 type Access struct {
 	Kind string `json:"kind"` // tool, prompt, resource or method
 	Name string `json:"name"` // may have wildcards
@@ -56,7 +57,7 @@ func (r *Route) AccessTo(c *Caller, kindName, name string) (Access, bool) {
 }
 
 func (r *Route) accessTo(c *Caller, k kind, name string) (Access, bool) {
-	t := newTarget(k, name)
+	t := r.target(c, k, name)
 	if k == resource {
 		t, _ = newURITarget(name)
 	}
@@ -82,8 +83,11 @@ func (config *RuleConfig) patterns(c *Caller, k kind) []string {
 }
 
 // namesOf returns the patterns that allow c something, and the names that
-// confinements single out from under a wildcard.
+// confinements single out from under a wildcard. Under a lock, it returns the lock's names.
 func (r *Route) namesOf(c *Caller, k kind) (names []string) {
+	if offered, locked := r.offerTo(c, k); locked {
+		return slices.Sorted(maps.Keys(offered))
+	}
 	for i := range r.allow {
 		if r.allow[i].covers(c) == yes {
 			names = append(names, r.config.Allow[i].patterns(c, k)...)
@@ -172,15 +176,15 @@ func newExceptions(r *Route, k kind, keep func(*entry) bool) exceptions {
 	return exceptions{patterns, newOverlapIndex(texts)}
 }
 
-// overlapping returns the patterns that are denied to c and overlap name.
-func (x exceptions) overlapping(c *Caller, name string) (patterns []string) {
-	for i := range x.index.find(name) {
+// overlapping returns the patterns that are denied to c and overlap t.
+func (x exceptions) overlapping(c *Caller, t target) (patterns []string) {
+	for i := range x.index.find(t.name) {
 		switch e := x.patterns[i]; {
-		case e.entry.covers(c) == no:
+		case e.entry.covers(c) == no || !e.entry.selects(t):
 		case e.template == nil:
 			patterns = append(patterns, e.text)
 		default:
-			if text, err := e.template.Text(c, template.Path); err == nil && overlaps(text, []string{name}) {
+			if text, err := e.template.Text(c, template.Path); err == nil && overlaps(text, []string{t.name}) {
 				patterns = append(patterns, text)
 			}
 		}
@@ -189,7 +193,7 @@ func (x exceptions) overlapping(c *Caller, name string) (patterns []string) {
 }
 
 func (r *Route) wordLimits(c *Caller, t target, forCaller bool) (limits []string) {
-	for _, pattern := range r.exceptions[t.kind].overlapping(c, t.name) {
+	for _, pattern := range r.exceptions[t.kind].overlapping(c, t) {
 		if forCaller {
 			limits = append(limits, "with exceptions")
 		} else {
@@ -251,4 +255,18 @@ func (a *argument) summary(c *Caller, forCaller bool) string {
 		return "may be " + expected
 	}
 	return "must be " + expected
+}
+
+// Grants reports whether any allow entry for c names something of a kind, such as
+// "prompt". If none does, c's list of that kind is empty whatever the upstream has.
+func (r *Route) Grants(c *Caller, kindName string) bool {
+	for i := range r.allow {
+		config := &r.config.Allow[i]
+		for k, patterns := range [...][]string{tool: config.Tools, prompt: config.Prompts, method: config.Methods, resource: config.Resources} {
+			if len(patterns) > 0 && kind(k).String() == kindName && r.allow[i].covers(c) == yes {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -28,6 +28,7 @@ func (p *Policy) Route(path string) *Route { return p.routes[path] }
 
 type compiler struct {
 	policy   *Policy
+	offers   map[string]*offer // nil if no upstream is locked
 	problems []Problem
 }
 
@@ -54,6 +55,12 @@ func Compile(config Config) (*Policy, []Problem) {
 		}
 		p.issuers[i.URL] = compiled
 	}
+	if len(config.Offers) > 0 {
+		c.offers = map[string]*offer{}
+	}
+	for upstream, offered := range config.Offers {
+		c.offers[upstream] = newOffer(offered)
+	}
 	c.tenants(config.Tenants)
 	for _, role := range slices.Sorted(maps.Keys(config.Roles)) {
 		p.roles = append(p.roles, roleGrant{role, c.who(config.Roles[role], grants)})
@@ -78,7 +85,7 @@ func Compile(config Config) (*Policy, []Problem) {
 func (c *compiler) route(config RouteConfig) *Route {
 	r := &Route{
 		config: config, rule: newRule("", config.Source), upstream: config.Upstream, dedicated: config.Dedicated,
-		tenants: newTenantSet(config.Tenants), scopes: config.Scopes,
+		tenants: newTenantSet(config.Tenants), scopes: config.Scopes, offers: c.offers,
 	}
 	for _, rule := range config.Allow {
 		r.allow = append(r.allow, c.nameRule(r, rule, grants))
@@ -108,7 +115,7 @@ func (c *compiler) route(config RouteConfig) *Route {
 
 func (c *compiler) entry(r *Route, config Entry, does effect) entry {
 	e := entry{
-		rule: newRule(config.Name, config.Source), auditOnly: config.AuditOnly,
+		rule: newRule(config.Name, config.Source), auditOnly: config.AuditOnly, annotations: config.Annotations,
 		who: c.who(config.Who, does), unless: c.who(config.Unless, grants),
 	}
 	if does == grants && (config.Unless != nil || config.AuditOnly) {
@@ -135,6 +142,7 @@ func (c *compiler) nameRule(r *Route, config RuleConfig, does effect) nameRule {
 		}
 	}
 	c.checkNames(config.Source, config.Tools, config.Prompts, config.Methods)
+	c.checkAnnotations(r, config.Entry, config.Tools)
 	if does == grants && overlaps(mcp.ListTasks, config.Methods) {
 		c.warnf(config.Source, "this allows tasks/list, and a caller can then use each task that the server lists in their session; make sure that it lists only that session's")
 	}

@@ -53,7 +53,7 @@ func (r *Route) decideCompletion(m *meter, c *Caller, params []byte) Decision {
 	uri, _ := boundedText(ref[2], "uri")
 	switch {
 	case refType == "ref/prompt" && name != "" && uri == "":
-		return r.completePrompt(m, c, newTarget(prompt, name), q, params)
+		return r.completePrompt(m, c, r.target(c, prompt, name), q, params)
 	case refType == "ref/resource" && uri != "" && name == "":
 		return r.completeResource(c, uri, q)
 	}

@@ -21,6 +21,8 @@ type Config struct {
 	Blocked Who
 	Tenants []TenantConfig
 	Routes  []RouteConfig
+	// Offers holds what the lock records, by upstream. An upstream that is not here is not locked.
+	Offers map[string]Offer
 }
 
 // A Source is a place in a policy file.
@@ -85,6 +87,8 @@ type Entry struct {
 	Who, Unless Who
 	// AuditOnly reports what a deny or confine would have refused, and does nothing else.
 	AuditOnly bool
+	// Annotations narrows the entry's tools to those that have all of these hints in their Offer.
+	Annotations Annotations
 }
 
 // A RuleConfig allows or denies by name.

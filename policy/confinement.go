@@ -30,6 +30,9 @@ func (c *compiler) confinement(r *Route, config ConfineConfig) *confinement {
 	e.rate = config.RateLimit
 	if e.rate.Count > 0 {
 		e.rateKey, r.ratedEntries = fmt.Sprintf("%q %q %q %v", config.Tools, config.ExceptTools, config.Prompts, e.rate), true
+		if config.Annotations != nil {
+			e.rateKey += fmt.Sprint(config.Annotations)
+		}
 	}
 	r.trialEntries = r.trialEntries || e.auditOnly
 	if len(e.redact) > 0 {
@@ -39,6 +42,7 @@ func (c *compiler) confinement(r *Route, config ConfineConfig) *confinement {
 		}
 	}
 	c.checkNames(config.Source, config.Tools, config.ExceptTools, config.Prompts)
+	c.checkAnnotations(r, config.Entry, config.Tools)
 	if len(config.Tools)+len(config.Prompts) == 0 {
 		c.errorf(config.Source, `this can never match: name tools or prompts ("*" is all)`)
 	}
@@ -66,7 +70,7 @@ func (c *compiler) confinement(r *Route, config ConfineConfig) *confinement {
 }
 
 func (e *confinement) mentions(t target) bool {
-	return e.names[t.kind].has(t.loose) && (t.kind != tool || !e.exceptTools.has(t.exact))
+	return e.names[t.kind].has(t.loose) && (t.kind != tool || !e.exceptTools.has(t.exact)) && e.selects(t)
 }
 
 // confinements returns the entries that apply, with or without those on trial.

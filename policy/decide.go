@@ -119,7 +119,7 @@ func (r *Route) decideCall(m *meter, c *Caller, k kind, params []byte) Decision 
 	if problem != "" {
 		return malformed(problem)
 	}
-	t, arguments := newTarget(k, name), fields[1]
+	t, arguments := r.target(c, k, name), fields[1]
 	d := r.permit(c, t)
 	if !d.Allowed {
 		return d

@@ -236,7 +236,7 @@ func keepIf(keep bool, item []byte) []byte {
 
 func (f *Filter) named(m *meter, k kind, item []byte, rewrite func(*Caller, []*confinement, []byte) []byte) []byte {
 	name, problem := text(item, "name")
-	t := newTarget(k, name)
+	t := f.route.target(f.caller, k, name)
 	if problem != "" || !f.route.permit(f.caller, t).Allowed {
 		return nil
 	}

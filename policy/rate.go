@@ -48,7 +48,7 @@ func (r *Route) Charges(c *Caller, method string, d *Decision) (charges []Charge
 	}
 	add("caller", r.config.RateLimit, r.rule, r.config.Path, c.Issuer, c.Subject, c.Tenant)
 	if access := mcp.Lookup(method).Access; r.ratedEntries && (access == mcp.ByTool || access == mcp.ByPrompt) {
-		t := newTarget(map[mcp.Access]kind{mcp.ByTool: tool, mcp.ByPrompt: prompt}[access], d.Name)
+		t := r.target(c, map[mcp.Access]kind{mcp.ByTool: tool, mcp.ByPrompt: prompt}[access], d.Name)
 		for _, e := range r.confinements(c, t, false) {
 			add("tool", e.rate, e.rule, r.config.Path, c.Issuer, c.Subject, c.Tenant, e.rateKey)
 		}

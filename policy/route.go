@@ -15,6 +15,7 @@ type Route struct {
 	dedicated   map[string]string
 	tenants     set
 	scopes      []string
+	offers      map[string]*offer // by upstream
 	allow, deny []nameRule
 	confine     []*confinement
 	index       *ruleIndex
@@ -44,6 +45,7 @@ type entry struct {
 	rule        Rule
 	who, unless who
 	auditOnly   bool
+	annotations Annotations
 }
 
 // covers says whether the entry is for c.
@@ -70,6 +72,9 @@ type nameRule struct {
 type target struct {
 	kind               kind
 	name, exact, loose string
+	// offered says that a lock has the name, and annotations are what it says of a tool. Route.target sets both.
+	offered     bool
+	annotations Annotations
 }
 
 func newTarget(k kind, name string) target {
@@ -110,6 +115,8 @@ func (n *nameRule) mentions(c *Caller, t target, does effect) bool {
 	switch {
 	case t.kind == resource:
 		return n.mentionsResource(c, t, does)
+	case !n.selects(t):
+		return false
 	case does == restricts:
 		return n.names[t.kind].has(t.loose)
 	}
@@ -127,11 +134,14 @@ func (r *Route) Admit(c *Caller) Decision {
 			return refuse(RefusedScope, ReasonScopeMissing, r.rule, "this route needs the scopes "+strings.Join(r.scopes, " "))
 		}
 	}
-	upstream, ok := r.dedicated[c.Tenant]
-	if !ok {
-		upstream = r.upstream
+	return Decision{Allowed: true, Reason: ReasonAllowed, Upstream: r.upstreamOf(c)}
+}
+
+func (r *Route) upstreamOf(c *Caller) string {
+	if upstream, ok := r.dedicated[c.Tenant]; ok {
+		return upstream
 	}
-	return Decision{Allowed: true, Reason: ReasonAllowed, Upstream: upstream}
+	return r.upstream
 }
 
 // permit decides by name alone. Calls and lists both come here, which is what
@@ -139,6 +149,11 @@ func (r *Route) Admit(c *Caller) Decision {
 func (r *Route) permit(c *Caller, t target) Decision {
 	d := r.denied(c, t)
 	if !d.Allowed {
+		return d
+	}
+	if _, locked := r.offerTo(c, t.kind); locked && !t.offered {
+		d = t.refuse(ReasonNotAllowed, Rule{})
+		d.Cause = "the lock has no " + t.kind.String() + " of this name"
 		return d
 	}
 	doubt := no

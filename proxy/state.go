@@ -13,7 +13,7 @@ func (g *Gateway) state() telemetry.State {
 	s, status, load := g.live.Load(), g.live.Status(), g.engine.Load()
 	state := telemetry.State{
 		Calls: load.Calls, Streams: load.Streams, StoreDown: load.StoreDown,
-		Connections: g.front.Connections(), MaxConnections: s.Capacity.Connections, Budget: load.Budget,
+		Connections: g.front.Connections(), MaxConnections: s.Capacity.Connections, Budget: load.Budget, Drift: g.engine.Drift(),
 		PolicyHash: s.Hash[:12], PolicyLoaded: status.Loaded, ReloadFailed: status.Err != nil,
 		AuditFailing: g.recorder.Failing(), AuditDropped: g.recorder.Audit.Dropped(),
 	}

@@ -31,15 +31,15 @@ type httpServer struct {
 	tls       *tls.Config
 	shared    bool // tenants share connections
 	timeout   time.Duration
-	maxAnswer int
+	limits    backend.Limits
 	// turn is the round-robin counter.
 	turn atomic.Uint32
 }
 
-func (p *Pool) newHTTPServer(config Config, id *identity, maxAnswer int) (_ *httpServer, err error) {
+func (p *Pool) newHTTPServer(config Config, id *identity, limits backend.Limits) (_ *httpServer, err error) {
 	s := &httpServer{
 		name: config.Name, pool: p, identity: id, host: config.Host, shared: config.SharedConnections && !config.TenantConnections,
-		timeout: cmp.Or(config.Timeout, DefaultTimeout), maxAnswer: maxAnswer,
+		timeout: cmp.Or(config.Timeout, DefaultTimeout), limits: limits,
 	}
 	if s.tls, err = p.tlsConfig(config.TLS); err != nil {
 		return nil, err
@@ -146,13 +146,13 @@ func (s *httpServer) RoundTrip(ctx context.Context, r *backend.Request) (respons
 				s.turn.Add(1) // otherwise the next replica would get this one's share too
 			}
 		default:
-			if response, err = s.send(ctx, candidate, request, r.Endpoint); !http1.Undelivered(err) {
+			if response, err = s.send(ctx, candidate, request, r); !http1.Undelivered(err) {
 				return response, err
 			}
 		}
 	}
 	for _, candidate := range resting {
-		if response, err = s.send(ctx, candidate, request, r.Endpoint); !http1.Undelivered(err) {
+		if response, err = s.send(ctx, candidate, request, r); !http1.Undelivered(err) {
 			return response, err
 		}
 	}
@@ -163,10 +163,16 @@ func (s *httpServer) RoundTrip(ctx context.Context, r *backend.Request) (respons
 }
 
 // send makes the exchange with one replica, and notes what it shows of the replica's health.
-func (s *httpServer) send(ctx context.Context, to *replica, request *http1.Request, endpoint string) (_ *backend.Response, err error) {
+func (s *httpServer) send(ctx context.Context, to *replica, request *http1.Request, r *backend.Request) (_ *backend.Response, err error) {
+	if r.Vet != nil {
+		only := &backend.HTTP{Transport: oneReplica{s, to}, Limits: s.limits}
+		if err := r.Vet(ctx, backend.Place{ID: to.id, Backend: only}); err != nil {
+			return nil, err
+		}
+	}
 	request.URL, request.Target = to.url, to.target
-	if endpoint != "" {
-		if request.Target, err = endpointTarget(to.url, s.host, endpoint); err != nil {
+	if r.Endpoint != "" {
+		if request.Target, err = endpointTarget(to.url, s.host, r.Endpoint); err != nil {
 			return nil, err
 		}
 	}
@@ -186,8 +192,22 @@ func (s *httpServer) send(ctx context.Context, to *replica, request *http1.Reque
 	} else if to.downUntil.Load() != 0 && to.downUntil.Swap(0) != 0 {
 		s.pool.logger.Info("an upstream replica is back", "upstream", s.name, "address", to.url.Host)
 	}
-	response.Decompress(s.maxAnswer)
+	response.Decompress(s.limits.Answer)
 	return &backend.Response{Response: response, Replica: to.id}, nil
+}
+
+// oneReplica is the backend.Transport of a single replica.
+type oneReplica struct {
+	server *httpServer
+	to     *replica
+}
+
+func (t oneReplica) RoundTrip(ctx context.Context, r *backend.Request) (*backend.Response, error) {
+	request, err := t.server.newRequest(r)
+	if err != nil {
+		return nil, err
+	}
+	return t.server.send(ctx, t.to, request, r)
 }
 
 // markDown puts a replica last in line for restPeriod.

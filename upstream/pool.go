@@ -55,7 +55,7 @@ func NewPool(options Options) *Pool {
 func (p *Pool) Keep(upstreams map[string]*Upstream, current *policy.Policy) {
 	bridges := map[string]*bridge.Bridge{}
 	for name, u := range upstreams {
-		if u != nil && u.Held() {
+		if u != nil && u.bridge != nil {
 			bridges[name] = u.bridge
 		}
 		if u != nil && u.ephemeralHomes != "" {

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"os"
 
-	"mcp-gateway/internal/backend/bridge"
 	"mcp-gateway/internal/keypair"
+	"mcp-gateway/internal/seal"
 )
 
 // tlsConfig returns the same pointer for the same settings. Connections are
@@ -34,7 +34,7 @@ func (p *Pool) tlsConfig(settings TLSConfig) (*tls.Config, error) {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return pair.Current(), nil }
 		config.ClientSessionCache = nil // a resumed session would go on with the old certificate
 	}
-	key := bridge.Digest(string(roots), settings.CertFile, settings.KeyFile, settings.ServerName)
+	key := seal.Digest(string(roots), settings.CertFile, settings.KeyFile, settings.ServerName)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.tlsConfigs[key] == nil {

@@ -10,6 +10,7 @@ import (
 
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/backend/bridge"
+	"mcp-gateway/internal/seal"
 	"mcp-gateway/policy"
 )
 
@@ -49,9 +50,11 @@ type backendHandle = backend.Handle
 type Upstream struct {
 	backendHandle
 	identity *identity
-	// server is nil for a command. bridge is nil unless the gateway holds the session.
+	// server is nil for a command.
 	server *httpServer
+	// Unless held is set, bridge serves only the calls that come through a combined route.
 	bridge *bridge.Bridge
+	held   bool
 	// ephemeralHomes is the folder for the ephemeral homes of all upstreams.
 	ephemeralHomes string
 }
@@ -86,17 +89,17 @@ func (p *Pool) compile(config Config, env Environment) (_ *Upstream, err error) 
 			held.EphemeralHomes = u.ephemeralHomes
 		}
 	} else {
-		u.server, err = p.newHTTPServer(config, u.identity, held.Limits.Answer)
+		u.server, err = p.newHTTPServer(config, u.identity, held.Limits)
 		held.Capacity, held.Server = bridge.Capacity(env.HeldSessions), u.server
 	}
 	if err != nil {
 		return nil, err
 	}
-	if config.Held || config.SSE || config.Command != nil {
-		u.bridge = p.sessions.NewBridge(held)
-		u.backendHandle = backend.NewHandle(u.bridge)
+	u.bridge, u.held = p.sessions.NewBridge(held), config.Held || config.SSE || config.Command != nil
+	if u.held {
+		u.backendHandle = backend.NewHandle(u.bridge, u.bridge)
 	} else {
-		u.backendHandle = backend.NewHandle(&backend.HTTP{Transport: u.server, Limits: held.Limits})
+		u.backendHandle = backend.NewHandle(&backend.HTTP{Transport: u.server, Limits: held.Limits}, u.bridge)
 	}
 	return u, nil
 }
@@ -106,11 +109,11 @@ func (p *Pool) compile(config Config, env Environment) (_ *Upstream, err error) 
 // session's own key, and its rules carry line numbers, which any edit can move.
 func (c Config) fingerprint() string {
 	c.Assertion = nil
-	return bridge.Digest(fmt.Sprintf("%#v", c))
+	return seal.Digest(fmt.Sprintf("%#v", c))
 }
 
 // Held reports whether the gateway holds the session, so that clients see a stateless server.
-func (u *Upstream) Held() bool { return u.bridge != nil }
+func (u *Upstream) Held() bool { return u.held }
 
 // Asserted returns the claims that an assertion makes of c, apart from its
 // times. It is nil if there is no assertion, or if c lacks a value for it.

@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"mcp-gateway/internal/backend/http1"
 	"mcp-gateway/internal/limit"
@@ -25,6 +24,31 @@ type Backend interface {
 	// Send returns once the answer begins. It never sends again a request that
 	// may have arrived. Ending ctx also ends an answer that is still being read.
 	Send(ctx context.Context, r *Request) (*mcp.Answer, error)
+}
+
+// Func makes a Backend of a function.
+type Func func(ctx context.Context, r *Request) (*mcp.Answer, error)
+
+// Send implements Backend.
+func (f Func) Send(ctx context.Context, r *Request) (*mcp.Answer, error) { return f(ctx, r) }
+
+// Held is a Backend that holds the sessions itself. Neither of its other methods opens one.
+type Held interface {
+	Backend
+	// SessionKey returns the same key for all callers and configurations that one session can serve.
+	SessionKey(c *policy.Caller) (string, error)
+	// Watch calls changed whenever the server says, in a session that serves c, that
+	// a list has changed. It does so until stop is called. changed must not block.
+	Watch(c *policy.Caller, changed func(*mcp.ChangingList)) (stop func())
+}
+
+// A Place is where a message is about to be sent: one replica, one held session or one process.
+type Place struct {
+	ID string
+	// Changes grows each time that the server says there that its tools have changed.
+	Changes int64
+	// Backend reaches this place and no other.
+	Backend Backend
 }
 
 // A Request is what the gateway has decided to send. It is built from scratch,
@@ -48,6 +72,13 @@ type Request struct {
 	// Passthrough says that nothing will edit the answer, so it may come as raw
 	// bytes. Otherwise each of its messages has passed rawjson.Check.
 	Passthrough bool
+
+	// Vet, if set, is asked about each place before the message is sent there. Its error fails the call.
+	Vet func(context.Context, Place) error
+	// Via is the path of the combined route that the client called, if it did.
+	Via string
+	// ListChanged has a held session's handshake say that clients can hear of changed lists.
+	ListChanged bool
 }
 
 // AnswerCopies is how many times its size is reserved for an answer that is
@@ -56,12 +87,7 @@ const AnswerCopies = 4
 
 // HeaderValue returns the value of a header, and whether r has it.
 func (r *Request) HeaderValue(name string) (value string, ok bool) {
-	for _, h := range r.Header {
-		if strings.EqualFold(h.Name, name) {
-			return h.Value, true
-		}
-	}
-	return "", false
+	return mcp.HeaderValue(r.Header, name)
 }
 
 // These are the errors of Send, and of reading an answer, that callers tell apart.
@@ -87,15 +113,22 @@ type StatusError int
 
 func (e StatusError) Error() string { return fmt.Sprintf("the upstream answered %d", int(e)) }
 
-// A Handle lets a type of a public package carry a Backend without exporting a
-// name for it. The type embeds the Handle under an unexported alias, and [Of]
-// takes the Backend out again.
-type Handle struct{ held Backend }
+// A Handle lets a type of a public package carry its Backends without exporting
+// names for them. The type embeds the Handle under an unexported alias, and [Of]
+// and [HeldOf] take them out again.
+type Handle struct {
+	configured Backend
+	held       Held
+}
 
-// NewHandle returns a Handle that carries b.
-func NewHandle(b Backend) Handle { return Handle{b} }
+// NewHandle returns the Handle of an upstream. configured is the Backend that its
+// settings ask for, and held the one that holds the session in any case.
+func NewHandle(configured Backend, held Held) Handle { return Handle{configured, held} }
 
-func (h Handle) backend() Backend { return h.held }
+func (h Handle) handle() Handle { return h }
 
-// Of returns the Backend of a value that embeds a Handle, such as an *upstream.Upstream.
-func Of(carrier interface{ backend() Backend }) Backend { return carrier.backend() }
+// Of returns the configured Backend of a value that embeds a Handle, such as an *upstream.Upstream.
+func Of(carrier interface{ handle() Handle }) Backend { return carrier.handle().configured }
+
+// HeldOf is Of for the Backend that holds the session.
+func HeldOf(carrier interface{ handle() Handle }) Held { return carrier.handle().held }

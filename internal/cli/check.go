@@ -18,7 +18,8 @@ func newCheck() *cobra.Command {
 		Use:   "check --config FILE [--live [--as JSON]]",
 		Short: "Validate a policy file and run its tests",
 		Long: `Validate a policy file and run its tests. This needs no network, and none of the
-secrets that the file refers to.
+secrets that the file refers to. With a lock, it holds the policy against the
+tools in the lock.
 
 --live needs both. It also tries each issuer and the store, and holds the policy
 against the tools that each upstream really lists. It calls no tool.`,
@@ -45,9 +46,12 @@ against the tools that each upstream really lists. It calls no tool.`,
 				cmd.PrintErrln(warning)
 			}
 			if live {
-				if err := checkLive(cmd, file, as); err != nil {
-					return err
-				}
+				err = checkLive(cmd, file, as)
+			} else {
+				err = printReport(cmd, inspect.CheckLock(f))
+			}
+			if err != nil {
+				return err
 			}
 			tests := map[int]string{0: "", 1: ", and its test passes"}
 			suffix, few := tests[f.Tests]
@@ -80,6 +84,10 @@ func checkLive(cmd *cobra.Command, file, as string) error {
 	} else if err != nil {
 		return err
 	}
+	return printReport(cmd, report)
+}
+
+func printReport(cmd *cobra.Command, report *inspect.Report) error {
 	for _, reached := range report.Reached {
 		if _, err := fmt.Fprintln(cmd.OutOrStdout(), "reached", reached); err != nil {
 			return err

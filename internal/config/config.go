@@ -25,6 +25,8 @@ import (
 	"time"
 
 	"mcp-gateway/authn"
+	"mcp-gateway/internal/combine"
+	"mcp-gateway/internal/lock"
 	"mcp-gateway/internal/overlay"
 	"mcp-gateway/internal/seal"
 	"mcp-gateway/policy"
@@ -69,6 +71,16 @@ type File struct {
 	Upstreams []upstream.Config
 	// Overlays says, by upstream, how a server is presented to clients. Most upstreams have none.
 	Overlays map[string]*overlay.Overlay
+	// Combined holds the combined routes, by path. Each is also in Rules, with no upstream and no rules.
+	Combined map[string]*combine.Route
+	// Descriptions maps the path of a route to what the file says that it is for.
+	Descriptions map[string]string
+
+	// LockPath is empty without a lock. Lock has an entry for each upstream that is locked.
+	LockPath string
+	Lock     lock.File
+	// unlocked lists the upstreams that have lock: false.
+	unlocked []string
 
 	// Tests counts the tests, which have all passed.
 	Tests int
@@ -91,6 +103,9 @@ type Options struct {
 	// Offline tolerates variables and files that are not there, and lists them
 	// in File.Unset. Such a File is for inspection, and must not be served.
 	Offline bool
+	// WithoutLock takes the lock for empty, and runs no tests. Such a File is for
+	// writing the lock, and must not be served.
+	WithoutLock bool
 	// LookupEnv defaults to os.LookupEnv.
 	LookupEnv func(string) (string, bool)
 	// Observe, if set, is told of each input just before it is read.
@@ -151,6 +166,7 @@ func Load(path string, options Options) (*File, error) {
 	f := &File{Path: path, Listen: "127.0.0.1:8080", Limits: defaultLimits, IssuerURLs: map[string]string{authn.StaticIssuer: authn.StaticIssuer}}
 	d := newDecoder(f, options)
 	f.Declared, f.Intents = map[string]policy.Source{}, map[policy.Source]Intent{}
+	f.Combined, f.Descriptions = map[string]*combine.Route{}, map[string]string{}
 	f.StateDir = d.absolute(".mcp-gateway")
 	if root, ok := d.parse(path, content); ok {
 		d.root(root)

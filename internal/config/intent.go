@@ -8,6 +8,9 @@ const StoreKey = "store"
 // ToolKey returns the key in File.Declared of an entry under an upstream's tools.
 func ToolKey(upstream, tool string) string { return "tools " + upstream + " " + tool }
 
+// UpstreamKey returns the key of an upstream in File.Declared.
+func UpstreamKey(name string) string { return "upstream " + name }
+
 // An Intent is the part of an argument rule that only the live check reads. It
 // marks as deliberate what the check would otherwise warn of.
 type Intent struct {

@@ -32,6 +32,8 @@ type Answer struct {
 	policy.Decision
 	// Caller is nil if the caller could not be placed in a tenant.
 	Caller *policy.Caller
+	// Member is the path of the route whose rules have decided, if the question was put to a combined route.
+	Member string
 	// Sends is the arguments that go upstream.
 	Sends json.RawMessage
 }
@@ -77,14 +79,29 @@ func (f *File) Ask(q Question) (Answer, error) {
 	}
 	id := *q.As
 	if id.Scopes == nil {
-		id.Scopes = route.Scopes
+		id.Scopes = f.ScopesOf(route)
 	}
 	var a Answer
 	if a.Caller, a.Decision = f.Policy.Settle(&id, q.Chooses); !a.Allowed {
 		return a, nil
 	}
 	method, params := q.message()
-	err = f.decide(&a, route, method, params)
+	combined := f.Combined[route.Path]
+	if combined == nil {
+		return a, f.decide(&a, route, method, params)
+	}
+	if a.Decision = f.Policy.Route(route.Path).Admit(a.Caller); !a.Allowed {
+		return a, nil
+	}
+	pick := combined.Pick(a.Caller, method, params)
+	if pick.Member == nil {
+		a.Decision = pick.Decision
+		return a, nil
+	}
+	a.Member = pick.Member.Path
+	route, _ = f.Route(a.Member) // loading has checked that it is there
+	err = f.decide(&a, route, method, pick.Params)
+	pick.Reword(&a.Decision)
 	return a, err
 }
 

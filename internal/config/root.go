@@ -40,13 +40,14 @@ func (d *decoder) root(root node) {
 	afterAuth := func(read func(node)) func(node) {
 		return func(n node) { deferred = append(deferred, func() { read(n) }) }
 	}
-	d.object(root, fields{
+	found := d.object(root, fields{
 		"version":         d.version,
 		"listen":          set(&f.Listen, d.address),
 		"public_url":      set(&f.PublicURL, d.publicURL),
 		"allowed_origins": set(&f.AllowedOrigins, eachOrNone(d, d.origin)),
 		"secret":          func(n node) { f.Secrets = each(d, d.secret)(n) },
 		"state_dir":       set(&f.StateDir, d.path),
+		"lock":            decisive(set(&f.LockPath, d.path)),
 		"store":           func(n node) { f.Store, f.Declared[StoreKey] = d.store(n), n.source() },
 		"audit": func(n node) {
 			d.object(n, fields{"path": set(&f.AuditPath, d.path), "required": set(&f.AuditRequired, d.boolean)})
@@ -66,6 +67,9 @@ func (d *decoder) root(root node) {
 	}, "version", "auth", "upstreams", "routes")
 	for _, read := range deferred {
 		read()
+	}
+	if n, ok := found["lock"]; ok {
+		d.loadLock(n)
 	}
 }
 
@@ -155,7 +159,7 @@ func (d *decoder) compile() {
 	for _, check := range d.finalChecks {
 		check()
 	}
-	if !d.failed() {
+	if !d.failed() && !d.options.WithoutLock {
 		for _, run := range d.testRuns {
 			run()
 		}

@@ -21,10 +21,16 @@ var (
 
 func (d *decoder) route(n node) policy.RouteConfig {
 	r := policy.RouteConfig{Source: n.source()}
-	d.object(n, fields{
-		"path":     set(&r.Path, d.routePath),
-		"upstream": set(&r.Upstream, d.upstreamName),
-		"tenants":  set(&r.Tenants, each(d, d.tenantName)),
+	var mounts []mount
+	var search bool
+	var description string
+	found := d.object(n, fields{
+		"description": set(&description, d.text),
+		"mount":       set(&mounts, d.mounts),
+		"search":      set(&search, d.boolean),
+		"path":        set(&r.Path, d.routePath),
+		"upstream":    set(&r.Upstream, d.upstreamName),
+		"tenants":     set(&r.Tenants, each(d, d.tenantName)),
 		"dedicated": func(n node) {
 			r.Dedicated = map[string]string{}
 			for _, upstream := range d.nonEmptyPairs(n) {
@@ -36,8 +42,34 @@ func (d *decoder) route(n node) policy.RouteConfig {
 		"allow":      set(&r.Allow, eachOrNone(d, d.allow)),
 		"deny":       set(&r.Deny, eachOrNone(d, d.deny)),
 		"confine":    set(&r.Confine, eachOrNone(d, d.confine)),
-	}, "path", "upstream")
+	}, "path")
+	d.checkRouteKind(n, found)
+	if description != "" {
+		d.file.Descriptions[r.Path] = description
+	}
+	if _, combined := found["mount"]; combined {
+		d.file.Combined[r.Path] = nil // until the policy is compiled
+		d.finalChecks = append(d.finalChecks, func() { d.combine(r.Path, mounts, search) })
+	}
 	return r
+}
+
+// checkRouteKind makes sure that a route is either plain or combined.
+func (d *decoder) checkRouteKind(n node, found map[string]node) {
+	if _, combined := found["mount"]; combined {
+		for _, key := range []string{"upstream", "dedicated", "allow", "deny", "confine"} {
+			if value, ok := found[key]; ok {
+				d.errorf(value.name(), "a route with mount has no %s of its own; put it on a member", key)
+			}
+		}
+		return
+	}
+	if value, ok := found["search"]; ok {
+		d.errorf(value, "this goes with mount")
+	}
+	if _, ok := found["upstream"]; !ok && n.Kind == yaml.MappingNode && !d.damaged[n.source()] {
+		d.errorf(n, "the key upstream is missing, or mount for a route that combines others")
+	}
 }
 
 // asText returns a copy of n that is tagged as a string, so that a key spelled
@@ -65,7 +97,7 @@ func (d *decoder) routePath(n node) string {
 // an entry that restricts has unless and enforce.
 func (d *decoder) entryFields(n node, e *policy.Entry, restricts bool) fields {
 	e.Source = n.source()
-	known := fields{"name": set(&e.Name, d.text), "who": set(&e.Who, d.who)}
+	known := fields{"name": set(&e.Name, d.text), "who": set(&e.Who, d.who), "annotations": set(&e.Annotations, d.hints)}
 	if restricts {
 		known["unless"], known["enforce"] = set(&e.Unless, d.who), set(&e.AuditOnly, d.negated)
 	}

@@ -21,6 +21,7 @@ func (d *decoder) upstreams(n node) {
 		before := len(d.problems)
 		u, runnable := d.upstream(entry)
 		d.names.upstreams.declare(u.Name)
+		d.file.Declared[UpstreamKey(u.Name)] = entry.name().source()
 		d.file.Upstreams = append(d.file.Upstreams, u)
 		if len(d.problems) == before {
 			d.finalChecks = append(d.finalChecks, func() { d.checkUpstream(entry.name(), runnable) })
@@ -86,9 +87,14 @@ func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 		"idle":             set(&u.Idle, d.duration),
 		"per":              func(n node) { u.PerCaller = d.choice("tenant", "caller")(n) == "caller" },
 		"ephemeral":        set(&u.Ephemeral, d.boolean),
-		"instructions":     set(&presented.Instructions, d.wording),
-		"output_schemas":   set(&presented.NoOutputSchemas, d.negated),
-		"tools":            func(n node) { presented.Tools = d.toolOverlays(u.Name, n) },
+		"lock": func(n node) {
+			if d.negated(n) {
+				d.file.unlocked = append(d.file.unlocked, u.Name)
+			}
+		},
+		"instructions":   set(&presented.Instructions, d.wording),
+		"output_schemas": set(&presented.NoOutputSchemas, d.negated),
+		"tools":          func(n node) { presented.Tools = d.toolOverlays(u.Name, n) },
 		// These three are read below, once per is known.
 		"command": func(node) {},
 		"dir":     func(node) {},

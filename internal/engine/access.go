@@ -14,9 +14,10 @@ import (
 // An access is a caller's standing on a route, under one configuration.
 type access struct {
 	snapshot *live.Snapshot
-	route    *live.Route
-	identity *authn.Identity
-	caller   *policy.Caller
+	// route is the one whose rules decide. via is nil, or the combined route that has it as a member.
+	route, via *live.Route
+	identity   *authn.Identity
+	caller     *policy.Caller
 	// admission is the route's decision on the caller. It names the upstream.
 	admission policy.Decision
 }
@@ -39,6 +40,11 @@ func (x *Exchange) checkAccess(ctx context.Context, s *live.Snapshot, tenant str
 	a.caller, a.admission = s.Policy.Settle(a.identity, tenant)
 	if a.admission.Allowed {
 		a.admission = a.route.Admit(a.caller)
+	}
+	if m := x.member(); m != nil && a.admission.Allowed {
+		if refusal := a.enterAgain(m); refusal != nil {
+			return refusal
+		}
 	}
 	return x.refusalOf(&a.admission)
 }

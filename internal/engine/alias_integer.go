@@ -91,7 +91,7 @@ func (x *Exchange) mimicsAlias() bool {
 // it would there, send finds out with two pings, one for each kind of id. It then
 // repeats r under an integer alias, but only if r cannot have run or is a list.
 func (x *Exchange) send(ctx context.Context, r *backend.Request) (*mcp.Answer, error) {
-	server, integers := backend.Of(x.server()), x.engine.aliases.integers
+	server, integers := x.backend(), x.engine.aliases.integers
 	answer, err := server.Send(ctx, r)
 	if r.Passthrough || r.Session == "" || rawjson.KindOf(r.Message.ID) != rawjson.String || !fitsIntegerAlias(x.Request.Message.ID) {
 		return answer, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"mcp-gateway/internal/combine"
 	"mcp-gateway/internal/config/live"
 	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
@@ -21,6 +22,9 @@ func (x *Exchange) Run(ctx context.Context) (*mcp.Answer, *Refusal) {
 		return nil, refusal
 	}
 	if refusal := x.readmit(ctx); refusal != nil { // again, if the message came late
+		return nil, refusal
+	}
+	if refusal := x.pickMember(ctx); refusal != nil { // on a combined route, whose rules apply?
 		return nil, refusal
 	}
 	if refusal := x.decide(ctx); refusal != nil { // the policy allows, edits or refuses
@@ -87,6 +91,10 @@ type Exchange struct {
 
 	access   access
 	decision policy.Decision
+	// pick is nil unless the call is a message to a combined route.
+	pick *combine.Pick
+	// listener is nil unless the answer is the gateway's own stream of changes.
+	listener *listener
 	// slot is where the call counts against its tenant, or nil.
 	slot *limit.Slots
 	// reservation is the call's part of the budget. It is nil until the caller is admitted.

@@ -27,6 +27,9 @@ func (x *Exchange) decide(ctx context.Context) *Refusal {
 		return x.Fail(ctx, err)
 	}
 	call.Reword(&d)
+	if x.member() != nil {
+		x.pick.Reword(&d)
+	}
 	x.decision, x.decided = d, d.Allowed
 	return x.refusalOf(&x.decision)
 }
@@ -38,12 +41,17 @@ func (x *Exchange) decideUnder(ctx context.Context, a *access, reserve func(grow
 	r := &x.Request
 	if r.Verb != mcp.Post {
 		d = a.admission
-		d.Filter = a.route.StreamFilter(a.caller)
+		if a.route.Combined == nil {
+			d.Filter = a.route.StreamFilter(a.caller)
+		}
 		return d, nil
 	}
 	// These two rules depend on the era and the id, which the policy does not see.
 	if method := r.Method(); (method.Retired && r.Modern) || (method.Notification && r.Message.ID != nil) {
 		return policy.Decision{Reason: policy.ReasonMethodNotAllowed, Refusal: policy.RefusedMethod, Message: "Method not found"}, nil
+	}
+	if a.route.Combined != nil {
+		return x.pick.Decision, nil // it rests on no rule, so no reload changes it
 	}
 	turn, err := x.reservation.Turn(ctx, len(r.Message.Raw))
 	defer turn.End()

@@ -52,12 +52,15 @@ type Recorder interface {
 // An Engine holds what calls share, and outlives reloads. It is safe for concurrent use.
 type Engine struct {
 	Options
-	limits  limits
-	budget  *limit.Budget
-	catalog *catalog.Catalog
-	aliases aliases
-	streams streams
-	batch   *batcher
+	limits      limits
+	budget      *limit.Budget
+	catalog     *catalog.Catalog
+	aliases     aliases
+	streams     streams
+	listeners   listeners
+	comparisons *comparisons
+	inquiries   *inquiries
+	batch       *batcher
 
 	// stopped ends when the engine takes no more endless streams.
 	stopped context.Context
@@ -67,6 +70,7 @@ type Engine struct {
 // New returns an Engine with no calls under way.
 func New(options Options) *Engine {
 	e := &Engine{Options: options, catalog: catalog.New(options.Clock.Now), aliases: newAliases(), batch: newBatcher()}
+	e.comparisons, e.inquiries = newComparisons(e), newInquiries(e)
 	e.budget = limit.NewBudget(func() int { return e.Current().Capacity.Memory })
 	e.limits.rates = limit.NewRates(options.SharedRates, options.Clock.Now, options.Logger)
 	e.limits.failures = limit.NewRates(nil, options.Clock.Now, options.Logger)

@@ -55,6 +55,7 @@ func (x *Exchange) Fail(ctx context.Context, err error) *Refusal {
 	case errors.Is(err, backend.ErrCut):
 		x.logBadAnswer(err)
 	}
+	x.blameMember(refusal)
 	return refusal
 }
 

@@ -6,19 +6,22 @@ import (
 	"sync"
 
 	"mcp-gateway/internal/backend"
+	"mcp-gateway/internal/lock"
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/overlay"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
 )
 
-// A filter edits each message that a server sends for one call. It applies the
-// policy's rules and then the upstream's overlay, seals task ids, and undoes id aliases.
+// A filter edits each message that a server sends for one call. It applies the lock,
+// the policy's rules and the upstream's overlay, in that order. Then it seals task ids, and undoes id aliases.
 type filter struct {
 	exchange *Exchange
 
 	mu sync.Mutex // guards the rest, which a reload can change under an open stream
-	// Either of these may be nil.
+	// Any of these may be nil.
+	lock    *lock.Server
 	rules   *policy.Filter
 	overlay *overlay.Overlay
 	// generation is that of the snapshot which they came from.
@@ -27,30 +30,35 @@ type filter struct {
 
 // newFilter returns nil if the answer needs no edits.
 func (x *Exchange) newFilter() *filter {
-	if x.decision.Filter == nil && !x.mayStartTask() && !x.overlayEdits() && !x.mimicsAlias() {
+	if x.decision.Filter == nil && !x.mayStartTask() && !x.overlayEdits() && !x.lockEdits() && !x.mimicsAlias() {
 		return nil
 	}
-	return &filter{exchange: x, rules: x.decision.Filter, overlay: x.access.overlay(), generation: x.access.snapshot.Generation}
+	f := &filter{exchange: x}
+	f.update(&x.access, x.decision.Filter)
+	return f
 }
 
-// update takes up the rules and the overlay that apply now. Rechecks can finish
+// update takes up the lock, the rules and the overlay that apply now. Rechecks can finish
 // in any order, so it ignores those of an older snapshot than it has seen.
 func (f *filter) update(now *access, rules *policy.Filter) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if generation := now.snapshot.Generation; generation >= f.generation {
-		f.rules, f.overlay, f.generation = rules, now.overlay(), generation
+		f.lock, f.rules, f.overlay, f.generation = nil, rules, now.overlay(), generation
+		if f.exchange.showsOwnText() {
+			f.lock = now.lock()
+		}
 	}
 }
 
-func (f *filter) current() (*policy.Filter, *overlay.Overlay) {
+func (f *filter) current() (*lock.Server, *policy.Filter, *overlay.Overlay) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.rules, f.overlay
+	return f.lock, f.rules, f.overlay
 }
 
 func (f *filter) redacts() bool {
-	rules, _ := f.current()
+	_, rules, _ := f.current()
 	return rules != nil && rules.Redacts()
 }
 
@@ -61,7 +69,10 @@ func (f *filter) message(ctx context.Context, m jsonrpc.Message) (none jsonrpc.M
 	if err != nil {
 		return none, err
 	}
-	rules, presented := f.current()
+	locked, rules, presented := f.current()
+	if locked != nil && m.Method == mcp.ToolsChanged {
+		f.exchange.engine.comparisons.noteChange(&f.exchange.access)
+	}
 	if rules != nil {
 		rules = rules.WithCheckpoint(func(int) error { return turn.Checkpoint() })
 	}
@@ -74,7 +85,7 @@ func (f *filter) message(ctx context.Context, m jsonrpc.Message) (none jsonrpc.M
 		}
 	}
 	if !rawjson.Unset(m.Result) {
-		result, err := f.result(rules, presented, m.Result)
+		result, err := f.result(rules, presented, f.exchange.substituteLocked(locked, m.Result))
 		if err != nil {
 			return none, backend.Invalid(err)
 		} else if !rawjson.Same(result, m.Result) {

@@ -9,7 +9,6 @@ import (
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/observe/telemetry"
 	"mcp-gateway/internal/rawjson"
-	"mcp-gateway/upstream"
 )
 
 // prepare builds the request for the server, and the filter for its answer.
@@ -20,7 +19,10 @@ func (x *Exchange) prepare(ctx context.Context) (*backend.Request, *Refusal) {
 	x.filter = x.newFilter()
 	r := &backend.Request{
 		Caller: x.access.caller, RequestID: x.ID, Verb: x.Request.Verb, Header: x.protocolHeaders(ctx),
-		Session: x.session, Endless: x.Request.Endless(), Passthrough: x.filter == nil, Reservation: x.reservation,
+		Session: x.session, Endless: x.Request.Endless(), Passthrough: x.filter == nil, Reservation: x.reservation, ListChanged: true,
+	}
+	if x.Route.Combined != nil {
+		r.Via = x.Route.Path
 	}
 	if r.Verb == mcp.Post {
 		var refusal *Refusal
@@ -44,7 +46,7 @@ func (x *Exchange) bytesHeld(sending jsonrpc.Message) int {
 	if !rawjson.Same(sending.Raw, x.Request.Message.Raw) {
 		size += len(sending.Raw)
 	}
-	if x.server().Held() {
+	if x.access.gatewayServes() {
 		size += 2 * len(sending.Raw) // the bridge makes new params and a new message
 	}
 	return size
@@ -91,8 +93,6 @@ func (x *Exchange) outboundMessage(ctx context.Context) (jsonrpc.Message, *Refus
 	}
 	return x.applyAlias(m)
 }
-
-func (x *Exchange) server() *upstream.Upstream { return x.access.snapshot.Servers[x.decision.Upstream] }
 
 // forward sends the request, and returns when x.answer has begun.
 func (x *Exchange) forward(ctx context.Context, r *backend.Request) *Refusal {

@@ -112,7 +112,7 @@ func (x *Exchange) limit(ctx context.Context) (refusal *Refusal) {
 	if refusal != nil {
 		return refusal
 	}
-	for _, charge := range x.access.route.Charges(x.access.caller, x.Request.Message.Method, &x.decision) {
+	for _, charge := range x.access.charges(x.Request.Message.Method, &x.decision) {
 		if wait := all.rates.Take(ctx, charge.Whose, charge.Key, charge.Rate.Count, charge.Rate.Per); wait > 0 {
 			return x.rateReached(charge, wait)
 		}
@@ -126,7 +126,7 @@ func (x *Exchange) refuseIfRateUsedUp(method string, d *policy.Decision) *Refusa
 	if x.endsCall() {
 		return nil
 	}
-	for _, charge := range x.access.route.Charges(x.access.caller, method, d) {
+	for _, charge := range x.access.charges(method, d) {
 		if wait := x.engine.limits.rates.UsedUp(charge.Whose, charge.Key, charge.Rate.Count); wait > 0 {
 			return x.rateReached(charge, wait)
 		}

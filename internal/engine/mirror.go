@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/backend/catalog"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
@@ -37,15 +36,15 @@ func (x *Exchange) catalogKey() catalog.Key {
 func (x *Exchange) paramHeaders(ctx context.Context, params []byte) ([]mcp.Header, *Refusal) {
 	headers := x.Request.Headers.Params
 	// No server sees the headers behind a held session, so there the gateway checks any that came.
-	held := x.server().Held()
+	held := x.access.gatewayServes()
 	if (held && headers == nil) || (!held && !x.decision.Confined) {
 		return headers, nil
 	}
-	if x.Request.Method().Access != mcp.ByTool || !mcp.Modern(x.Request.Headers.Version) {
+	if x.Request.Method().Access != mcp.ByTool || !mcp.Modern(x.Request.Headers.Version) || x.access.route.Combined != nil {
 		return nil, nil
 	}
 	client := &catalog.Client{
-		Backend: backend.Of(x.server()), Caller: x.access.caller, RequestID: x.ID, Version: x.Request.Headers.Version, Reservation: x.reservation,
+		Backend: x.access.backend(), Caller: x.access.caller, RequestID: x.ID, Version: x.Request.Headers.Version, Reservation: x.reservation,
 	}
 	mirrors, known, err := x.engine.catalog.Mirrors(ctx, x.catalogKey(), client, x.decision.Name)
 	if err != nil {

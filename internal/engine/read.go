@@ -35,8 +35,12 @@ func (x *Exchange) read(ctx context.Context) *Refusal {
 	if refusal := Invalid(x.Request.CheckMirrors()); refusal != nil {
 		return refusal
 	}
+	return x.refuseLargeIfRateUsedUp()
+}
+
+// refuseLargeIfRateUsedUp saves deciding a large message, which is costly, if the call is past its rate.
+func (x *Exchange) refuseLargeIfRateUsedUp() *Refusal {
 	if m := &x.Request.Message; len(m.Raw) > limit.FreeSize {
-		// Deciding a large message is costly, and would be wasted on a call that is past its rate.
 		name, _ := rawjson.Text(rawjson.At(m.Params, "name"))
 		return x.refuseIfRateUsedUp(m.Method, &policy.Decision{Name: name})
 	}

@@ -155,11 +155,25 @@ func (x *Exchange) stillAllowed(ctx context.Context, s *live.Snapshot, identify 
 	if now.snapshot == x.access.snapshot && now.identity == x.access.identity {
 		return nil // nothing that the decision rests on has changed
 	}
+	if (now.route.Combined == nil) != (x.access.route.Combined == nil) {
+		return accessEnded("")
+	}
+	if x.listener != nil {
+		// No server was told anything for this stream, and it carries no data.
+		if !now.gatewayServes() {
+			return accessEnded("")
+		}
+		x.listener.update(&now)
+		return nil
+	}
 	d, err := x.decideUnder(ctx, &now, nil)
 	if err != nil {
 		return accessEnded(err.Error())
 	} else if !d.Allowed {
 		return accessEnded(string(d.Reason))
+	}
+	if now.route.Combined != nil {
+		return nil // gather has applied the members' rules
 	}
 	needsFilter := x.filter == nil && d.Filter != nil // and the answer may be passing unread
 	if needsFilter || x.lostRole(&now) || x.redirected(&now, &d) || x.assertionChanged(&now) || !rawjson.Same(d.Params, x.decision.Params) {
@@ -200,5 +214,5 @@ func (x *Exchange) redirected(now *access, d *policy.Decision) bool {
 // so that case does not count.
 func (x *Exchange) assertionChanged(now *access) bool {
 	before, after := x.access.caller, now.caller
-	return slices.Equal(before.Roles, after.Roles) && !bytes.Equal(x.server().Asserted(before), now.snapshot.Servers[x.decision.Upstream].Asserted(after))
+	return slices.Equal(before.Roles, after.Roles) && !bytes.Equal(x.access.server().Asserted(before), now.snapshot.Servers[x.decision.Upstream].Asserted(after))
 }

@@ -29,6 +29,9 @@ func (x *Exchange) SetReason(reason string) { x.record.Reason = reason }
 func (x *Exchange) fillRecord(status int, refusal *Refusal) {
 	r, d := &x.record, &x.decision
 	r.RequestID, r.ClientIP, r.Route, r.Status = x.ID, x.ClientIP, x.Route.Path, status
+	if m := x.member(); m != nil {
+		r.Route, r.Via = m.Path, x.Route.Path
+	}
 	r.Method, r.Name, r.Rule, r.Upstream = x.Request.Message.Method, x.targetName(), d.Rule.String(), d.Upstream
 	r.Duration = x.engine.Clock.Now().Sub(r.Time)
 	if x.Request.Verb != mcp.Post {

@@ -37,6 +37,7 @@ const (
 	reasonUpstreamTimeout = "upstream_timeout"
 	reasonUpstreamInvalid = "upstream_invalid"
 	reasonUpstreamBusy    = "upstream_busy"
+	reasonToolChanged     = "tool_changed"
 	reasonShuttingDown    = "shutting_down"
 	reasonClientGone      = "client_gone"
 	reasonAccessEnded     = "access_ended"
@@ -66,7 +67,8 @@ const (
 	Unavailable    // try again later
 	UpstreamFailed
 	UpstreamTimeout
-	ClientGone // there is nobody left to tell
+	MemberFailed // a member of a combined route has failed, but the route itself works
+	ClientGone   // there is nobody left to tell
 )
 
 var codes = map[Kind]int{
@@ -75,7 +77,7 @@ var codes = map[Kind]int{
 	TooLarge: jsonrpc.CodeInvalidRequest, TooManyHeaders: jsonrpc.CodeInvalidRequest, TooSlow: jsonrpc.CodeInvalidRequest, UnknownSession: jsonrpc.CodeInvalidRequest,
 	UnknownMethod: jsonrpc.CodeMethodNotFound, InvalidParams: jsonrpc.CodeInvalidParams,
 	TooMany: jsonrpc.CodeRateLimited, Unavailable: jsonrpc.CodeUnavailable,
-	UpstreamFailed: jsonrpc.CodeUpstream, UpstreamTimeout: jsonrpc.CodeUpstream, ClientGone: jsonrpc.CodeUpstream,
+	UpstreamFailed: jsonrpc.CodeUpstream, UpstreamTimeout: jsonrpc.CodeUpstream, MemberFailed: jsonrpc.CodeUpstream, ClientGone: jsonrpc.CodeUpstream,
 }
 
 // A Refusal is an answer of the gateway's own. The client gets the Message, and

@@ -31,6 +31,7 @@ var statuses = map[engine.Kind]int{
 	engine.Unavailable:     http.StatusServiceUnavailable,
 	engine.UpstreamFailed:  http.StatusBadGateway,
 	engine.UpstreamTimeout: http.StatusGatewayTimeout,
+	engine.MemberFailed:    http.StatusOK,
 	engine.ClientGone:      statusClientGone,
 }
 

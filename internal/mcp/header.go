@@ -10,6 +10,16 @@ import (
 // A Header is one header line.
 type Header struct{ Name, Value string }
 
+// HeaderValue returns the value of the first header of this name, and whether there is one.
+func HeaderValue(headers []Header, name string) (value string, ok bool) {
+	for _, h := range headers {
+		if strings.EqualFold(h.Name, name) {
+			return h.Value, true
+		}
+	}
+	return "", false
+}
+
 // The protocol's headers, spelt as net/http stores them.
 const (
 	HeaderAccept      = "Accept"

@@ -16,6 +16,8 @@ const (
 	CallTool        = "tools/call"
 	ListPrompts     = "prompts/list"
 	GetPrompt       = "prompts/get"
+	ListResources   = "resources/list"
+	ListTemplates   = "resources/templates/list"
 	ReadResource    = "resources/read"
 	ListTasks       = "tasks/list"
 	ListRoots       = "roots/list"
@@ -37,18 +39,18 @@ var methods = index([]Method{
 	{Name: Ping, Access: Open, Bridge: EmptyResult, Era: LegacyEra},
 	{Name: "logging/setLevel", Access: Open, Bridge: NotFound},
 
-	{Name: ListTools, Access: FilteredList, ListKey: "tools", Cacheable: true},
+	{Name: ListTools, Access: FilteredList, ListKey: "tools", EntryKey: "name", Cacheable: true},
 	{Name: CallTool, Access: ByTool, NameKey: "name"},
-	{Name: ListPrompts, Access: FilteredList, ListKey: "prompts", Cacheable: true},
+	{Name: ListPrompts, Access: FilteredList, ListKey: "prompts", EntryKey: "name", Cacheable: true},
 	{Name: GetPrompt, Access: ByPrompt, NameKey: "name"},
 	{Name: "completion/complete", Access: ByReference},
 
-	{Name: "resources/list", Access: FilteredList, ListKey: "resources", Cacheable: true},
-	{Name: "resources/templates/list", Access: FilteredList, ListKey: "resourceTemplates", Cacheable: true},
+	{Name: ListResources, Access: FilteredList, ListKey: "resources", EntryKey: "uri", Cacheable: true},
+	{Name: ListTemplates, Access: FilteredList, ListKey: "resourceTemplates", EntryKey: "uriTemplate", Cacheable: true},
 	{Name: ReadResource, Access: ByContents, NameKey: "uri", Cacheable: true},
 	{Name: "resources/subscribe", Access: ByURI, NameKey: "uri", Bridge: NotFound, Retired: true},
 	{Name: "resources/unsubscribe", Access: ByURI, NameKey: "uri", Bridge: NotFound, Retired: true},
-	{Name: "subscriptions/listen", Access: BySubscriptions, Bridge: NotFound, Tasks: WatchesTasks, Endless: true},
+	{Name: "subscriptions/listen", Access: BySubscriptions, Bridge: Subscription, Era: ModernEra, Tasks: WatchesTasks, Endless: true},
 
 	{Name: "tasks/get", Access: ByTask, NameKey: "taskId", Bridge: NotFound, Tasks: NamesTask},
 	{Name: "tasks/result", Access: ByTask, NameKey: "taskId", Bridge: NotFound, Tasks: NamesTask, Retired: true},
@@ -90,8 +92,8 @@ type Method struct {
 	Tasks Tasks
 	// NameKey is the key of the params that names the target. The Mcp-Name header mirrors it.
 	NameKey string
-	// ListKey is the key of the result that holds a page of a list.
-	ListKey string
+	// ListKey is the key of the result that holds a page of a list, and EntryKey the one that names each entry.
+	ListKey, EntryKey string
 
 	// Notification marks a method that must come without an id.
 	Notification bool
@@ -129,10 +131,11 @@ type Bridge int
 
 // The bridge's choices.
 const (
-	Forward     Bridge = iota // sent into the session
-	Handshake                 // answered from what the server said when the session opened
-	EmptyResult               // answered without the server
-	NotFound                  // it needs a stream that stays open, or would change a session that others share
+	Forward      Bridge = iota // sent into the session
+	Handshake                  // answered from what the server said when the session opened
+	EmptyResult                // answered without the server
+	NotFound                   // it needs a session of the client's own, or would change one that others share
+	Subscription               // answered with a stream that tells of changed lists
 )
 
 // An Era is a set of revisions.

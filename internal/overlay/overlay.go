@@ -104,7 +104,7 @@ func (o *Overlay) Result(method string, result []byte) []byte {
 	if rawjson.KindOf(result) != rawjson.Object {
 		return result
 	}
-	if o.editsHandshake(method) && (method != "" || isHandshake(result)) {
+	if o.editsHandshake(method) && (method != "" || mcp.IsHandshake(result)) {
 		result = setText(result, "instructions", *o.Instructions)
 	}
 	if o.editsTools(method) {
@@ -114,11 +114,6 @@ func (o *Overlay) Result(method string, result []byte) []byte {
 		}
 	}
 	return result
-}
-
-// isHandshake reports whether result answers initialize or server/discover.
-func isHandshake(result []byte) bool {
-	return rawjson.At(result, "protocolVersion") != nil || rawjson.At(result, "supportedVersions") != nil
 }
 
 // Tool returns one of the server's tools as clients see it, or nil if they do not see it.
@@ -141,35 +136,20 @@ func (o *Overlay) Tool(definition []byte) []byte {
 	if tool.Annotations != nil {
 		annotations := rawjson.At(definition, "annotations")
 		for key, value := range rawjson.Members(tool.Annotations) {
-			annotations = replace(annotations, string(key), value)
+			annotations = rawjson.Replace(annotations, string(key), value)
 		}
-		definition = replace(definition, "annotations", annotations)
+		definition = rawjson.Replace(definition, "annotations", annotations)
 	}
 	if o.NoOutputSchemas {
-		definition = replace(definition, "outputSchema", nil)
+		definition = rawjson.Replace(definition, "outputSchema", nil)
 	}
 	return definition
 }
 
-// setText is replace for a string, where the empty string removes the member.
+// setText is rawjson.Replace for a string, where the empty string removes the member.
 func setText(object []byte, key, text string) []byte {
 	if text == "" {
-		return replace(object, key, nil)
+		return rawjson.Replace(object, key, nil)
 	}
-	return replace(object, key, rawjson.Quote(text))
-}
-
-// replace sets a member, or removes it if value is nil. It also removes the
-// case variants of key, which a client that ignores case might read instead.
-func replace(object []byte, key string, value []byte) []byte {
-	object = rawjson.MapMembers(object, func(name, old []byte) []byte {
-		if rawjson.SameKey(name, key) && (value == nil || string(name) != key) {
-			return nil
-		}
-		return old
-	})
-	if value == nil {
-		return object
-	}
-	return rawjson.Set(object, key, value)
+	return rawjson.Replace(object, key, rawjson.Quote(text))
 }

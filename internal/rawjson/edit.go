@@ -173,3 +173,18 @@ func Merge(base, over []byte) []byte {
 	}
 	return splice(merged, end, end, added)
 }
+
+// Replace sets a member, or removes it if value is nil. It also removes the
+// case variants of key, which a reader that ignores case might take instead.
+func Replace(object []byte, key string, value []byte) []byte {
+	object = MapMembers(object, func(name, old []byte) []byte {
+		if SameKey(name, key) && (value == nil || string(name) != key) {
+			return nil
+		}
+		return old
+	})
+	if value == nil {
+		return object
+	}
+	return Set(object, key, value)
+}

@@ -104,3 +104,9 @@ func AppendFields(dst []byte, fields ...string) []byte {
 	}
 	return dst
 }
+
+// Digest returns a short key that differs whenever the fields do.
+func Digest(fields ...string) string {
+	sum := sha256.Sum256(AppendFields(nil, fields...))
+	return string(sum[:])
+}

@@ -59,9 +59,9 @@ type homeView struct {
 }
 
 type routeView struct {
-	Name, URL string
-	Access    []policy.Access
-	Snippets  []snippet
+	Name, URL, Description string
+	Access                 []policy.Access
+	Snippets               []snippet
 }
 
 type clientView struct{ Handle, Name, Destination, Route, Since, Seen string }
@@ -116,18 +116,24 @@ func (p *Portal) Home(r *login.Request) error {
 	return homePage.Write(r.W, http.StatusOK, view)
 }
 
-// routes lists the routes on which caller may use anything.
-func routes(s *live.Snapshot, caller *policy.Caller) (views []routeView) {
+// routes lists the routes on which caller may use anything. Combined routes come first, since one URL is all that most users need.
+func routes(s *live.Snapshot, caller *policy.Caller) []routeView {
+	var combined, plain []routeView
 	for _, config := range s.Rules.Routes {
 		route := s.Routes[config.Path]
 		if access := s.Access(route.Path, caller); len(access) > 0 {
 			for i := range access {
 				access[i] = access[i].ForCaller()
 			}
-			views = append(views, routeView{Name: serverName(route.Path), URL: route.URL, Access: access})
+			view := routeView{Name: serverName(route.Path), URL: route.URL, Description: s.Descriptions[route.Path], Access: access}
+			if route.Combined != nil {
+				combined = append(combined, view)
+			} else {
+				plain = append(plain, view)
+			}
 		}
 	}
-	return views
+	return append(combined, plain...)
 }
 
 func (p *Portal) grants(r *login.Request, user *login.Session) (*login.Sessions, []*login.Session, error) {

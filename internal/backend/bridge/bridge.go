@@ -10,7 +10,6 @@ package bridge
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"time"
 
 	"mcp-gateway/internal/backend"
@@ -90,8 +89,16 @@ func (b *Bridge) kind() kind {
 
 func (b *Bridge) isProcess() bool { return b.Command != nil }
 
-// A dialer makes a link. The link calls died if it ends by itself.
-type dialer func(ctx context.Context, from sender, died func(error)) (link, error)
+// A dialer makes a link.
+type dialer func(ctx context.Context, from sender, on hooks) (link, error)
+
+// hooks is how a link tells its session what happens outside of calls.
+type hooks struct {
+	// died is called if the link ends by itself.
+	died func(error)
+	// notified gets the method of each notification that is no call's progress. It does not block.
+	notified func(method string)
+}
 
 // plan says which session serves a sender, and how to open it.
 func (b *Bridge) plan(from sender) (sessionID, dialer, error) {
@@ -102,24 +109,24 @@ func (b *Bridge) plan(from sender) (sessionID, dialer, error) {
 	// A server may remember what it was told at the handshake, so a caller
 	// whose roles have changed gets another session.
 	told, err := b.Server.Told(c)
-	id := sessionID{slot: Digest(append(told, b.Fingerprint, c.Issuer, c.Subject, c.Tenant)...), tenant: c.Tenant}
+	id := sessionID{slot: seal.Digest(append(told, b.Fingerprint, c.Issuer, c.Subject, c.Tenant)...), tenant: c.Tenant}
 	reservation := from.reservation
-	return id, func(ctx context.Context, from sender, died func(error)) (link, error) {
+	return id, func(ctx context.Context, from sender, on hooks) (link, error) {
 		if b.SSE {
-			return b.dialSSE(ctx, from, reservation.Sibling(), died)
+			return b.dialSSE(ctx, from, reservation.Sibling(), on)
 		}
-		return newHTTPLink(reservation.Sibling()), nil
+		return newHTTPLink(reservation.Sibling(), on.notified), nil
 	}, err
 }
 
 func (b *Bridge) planProcess(c *policy.Caller, reservation *limit.Reservation) (sessionID, dialer, error) {
 	spec, home, err := b.Command.Spec(c)
-	id := sessionID{slot: home, settings: Digest(b.Fingerprint, spec.Dir, Digest(spec.Command...), Digest(spec.Env...)), tenant: c.Tenant}
+	id := sessionID{slot: home, settings: seal.Digest(b.Fingerprint, spec.Dir, seal.Digest(spec.Command...), seal.Digest(spec.Env...)), tenant: c.Tenant}
 	if b.EphemeralHomes != "" {
 		// These processes share no HOME, so those of one owner need not take turns.
-		id.slot = Digest(home, id.settings)
+		id.slot = seal.Digest(home, id.settings)
 	}
-	return id, func(_ context.Context, _ sender, died func(error)) (link, error) {
+	return id, func(_ context.Context, _ sender, on hooks) (link, error) {
 		logger := b.pool.logger.With("upstream", b.Name, "tenant", c.Tenant)
 		child, cleanUp, err := b.launch(spec, home, logger)
 		if err != nil {
@@ -127,12 +134,6 @@ func (b *Bridge) planProcess(c *policy.Caller, reservation *limit.Reservation) (
 		}
 		logger = logger.With("pid", child.ID())
 		logger.Info("started a process")
-		return processLink{newStdioLink(child, b.Limits.Answer, reservation.Sibling(), logger, b.pool.clock, died), cleanUp}, nil
+		return processLink{newStdioLink(child, b.Limits.Answer, reservation.Sibling(), logger, b.pool.clock, on), cleanUp}, nil
 	}, err
-}
-
-// Digest returns a short key that differs whenever the fields do.
-func Digest(fields ...string) string {
-	sum := sha256.Sum256(seal.AppendFields(nil, fields...))
-	return string(sum[:])
 }

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 
@@ -15,11 +16,12 @@ type flights struct {
 	abandoned limit.Slots // by tenant
 }
 
-// A flightKey names a call as its caller knows it. id is the JSON of the client's own id.
-type flightKey struct{ upstream, issuer, subject, tenant, id string }
+// A flightKey names a call as its caller knows it. scope is the combined
+// route that the client called, or else the upstream. id is the JSON of the client's own id.
+type flightKey struct{ scope, issuer, subject, tenant, id string }
 
 func (c *call) flightKey(id []byte) flightKey {
-	return flightKey{c.bridge.Name, c.Caller.Issuer, c.Caller.Subject, c.Caller.Tenant, string(id)}
+	return flightKey{cmp.Or(c.Via, c.bridge.Name), c.Caller.Issuer, c.Caller.Subject, c.Caller.Tenant, string(id)}
 }
 
 func (all *flights) add(key flightKey, f *flight) {

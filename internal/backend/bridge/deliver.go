@@ -38,8 +38,8 @@ func (l *mux) receive(text []byte) error {
 }
 
 // deliver hands a message to the call that it belongs to, and reports whether there
-// is one. junk says why the text is not JSON-RPC. Notifications other than
-// progress are dropped, because nothing says whose they are.
+// is one. junk says why the text is not JSON-RPC. Of other notifications than
+// progress only the method is passed on, because nothing says whose their params are.
 func (l *mux) deliver(text []byte) (used bool, junk error) {
 	turn, err := l.reading.Turn(l.over, len(text))
 	defer turn.End()
@@ -67,6 +67,8 @@ func (l *mux) deliver(text []byte) (used bool, junk error) {
 			l.reading.MoveAnswer(w.reservation)
 			return offer(w.outcome, outcome{response: m}), nil
 		}
+	default:
+		l.notified(m.Method)
 	}
 	return false, nil
 }

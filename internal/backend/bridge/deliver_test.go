@@ -19,7 +19,7 @@ func FuzzDeliver(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, line []byte) {
-		l := newMux("server", nil, slog.New(slog.DiscardHandler), clock.NewFake(time.Time{}), func(error) {})
+		l := newMux("server", nil, slog.New(slog.DiscardHandler), clock.NewFake(time.Time{}), hooks{died: func(error) {}})
 		defer l.end()
 		w := &waiter{id: "7", timeout: time.Minute, progress: func([]byte) bool { return true }, outcome: make(chan outcome, 1)}
 		l.addWaiter(w)

@@ -92,24 +92,28 @@ func (f *flight) start(ctx context.Context) {
 // run makes the call. It tries a new session only if the old one surely did not run it.
 func (f *flight) run(ctx context.Context) (*mcp.Answer, error) {
 	answer, err := f.attempt(ctx)
-	if errors.Is(err, errForgotten) {
+	if errors.Is(err, errForgotten) && f.only == nil {
 		answer, err = f.attempt(ctx)
 	}
 	if errors.Is(err, errCancelled) {
-		return f.fail(mcp.StatusOK, codeCancelled, "Request cancelled", nil), nil
+		return f.Fail(mcp.StatusOK, codeCancelled, "Request cancelled", nil), nil
 	}
 	return answer, err
 }
 
 func (f *flight) attempt(ctx context.Context) (*mcp.Answer, error) {
 	pool := f.bridge.pool
-	s, err := pool.acquire(ctx, f.sender())
+	s, err := f.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer pool.release(s)
+	from, err := f.vet(ctx, s)
+	if err != nil {
+		return nil, err
+	}
 	id := pool.nextID()
-	response, err := s.link.call(ctx, f.sender(), f.request(id, s), f.relayProgress)
+	response, err := s.link.call(ctx, from, f.request(id, s), f.relayProgress)
 	// A server that refuses the session's revision has been replaced, and needs a new handshake.
 	if errors.Is(err, errExpired) || rawjson.Equal(rawjson.At(response.Error, "code"), rawjson.Integer(jsonrpc.CodeUnsupportedVersion)) {
 		pool.retire(s)
@@ -134,7 +138,7 @@ func (f *flight) attempt(ctx context.Context) (*mcp.Answer, error) {
 
 // cancelAtServer tells the server to stop working on a request. The caller does not wait for that.
 func (f *flight) cancelAtServer(s *session, id []byte) {
-	if mcp.Modern(s.version) && f.bridge.kind() == httpKind {
+	if mcp.Modern(s.profile.Version) && f.bridge.kind() == httpKind {
 		return // in that era, closing the connection has cancelled it
 	}
 	pool, from := f.bridge.pool, f.sender()
@@ -147,7 +151,9 @@ func (f *flight) cancelAtServer(s *session, id []byte) {
 	})
 }
 
-func (c *call) sender() sender { return sender{c.bridge, c.Caller, c.RequestID, c.Reservation} }
+func (c *call) sender() sender {
+	return sender{bridge: c.bridge, caller: c.Caller, requestID: c.RequestID, reservation: c.Reservation}
+}
 
 // relayProgress never blocks, since other callers may be waiting on the same pipe.
 func (f *flight) relayProgress(params []byte) (taken bool) {
@@ -209,7 +215,7 @@ func (f *flight) Close() {
 
 func (f *flight) abandon() {
 	abandoned := &f.bridge.pool.flights.abandoned
-	if f.modern || !abandoned.Take(f.Caller.Tenant, maxAbandoned) {
+	if f.Modern || !abandoned.Take(f.Caller.Tenant, maxAbandoned) {
 		f.cancel(errCancelled)
 		return
 	}

@@ -8,7 +8,7 @@ import (
 
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
-	"mcp-gateway/internal/rawjson"
+	"mcp-gateway/internal/mcp/stateless"
 )
 
 // capabilities is all that the gateway claims as a server's client. MCP Apps
@@ -59,10 +59,9 @@ func (s *session) initialize(ctx context.Context, from sender, version string) e
 	if response.Error != nil {
 		return handshakeError{fmt.Errorf("the server refused initialize: %.200s", response.Error), response.Error}
 	}
-	s.initResult = response.Result
-	s.version, _ = rawjson.Text(rawjson.At(s.initResult, "protocolVersion"))
-	if !slices.Contains(mcp.LegacyVersions, s.version) {
-		return handshakeError{error: fmt.Errorf("the server speaks the version %.40q, which the gateway cannot hold a session in", s.version)}
+	s.setProfile(response.Result)
+	if !slices.Contains(mcp.LegacyVersions, s.profile.Version) {
+		return handshakeError{error: fmt.Errorf("the server speaks the version %.40q, which the gateway cannot hold a session in", s.profile.Version)}
 	}
 	return s.link.notify(ctx, from, jsonrpc.Request(nil, mcp.Initialized, nil))
 }
@@ -74,6 +73,12 @@ func (s *session) discover(ctx context.Context, from sender) bool {
 	if err != nil || !mcp.OffersModern(response.Result) {
 		return false
 	}
-	s.initResult, s.version = response.Result, mcp.ModernVersion
+	s.setProfile(response.Result)
+	s.profile.Version = mcp.ModernVersion
 	return true
+}
+
+func (s *session) setProfile(result []byte) {
+	s.profile = mcp.ProfileOf(result)
+	s.profile.Info = stateless.Info(s.profile, s.bridge.Name)
 }

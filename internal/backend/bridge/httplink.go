@@ -23,6 +23,7 @@ type httpLink struct {
 	// reading holds the events of the session's GET stream, which listener reads.
 	reading  *limit.Reservation
 	listener sync.WaitGroup
+	notified func(method string)
 
 	mu               sync.Mutex // guards the rest
 	session, replica string
@@ -32,8 +33,8 @@ type httpLink struct {
 	forgotten bool
 }
 
-func newHTTPLink(reading *limit.Reservation) *httpLink {
-	l := &httpLink{reading: reading}
+func newHTTPLink(reading *limit.Reservation, notified func(method string)) *httpLink {
+	l := &httpLink{reading: reading, notified: notified}
 	l.ctx, l.end = context.WithCancel(context.Background())
 	return l
 }
@@ -42,7 +43,7 @@ func newHTTPLink(reading *limit.Reservation) *httpLink {
 func (l *httpLink) newRequest(from sender, verb mcp.Verb, m jsonrpc.Message) *backend.Request {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.last = from
+	l.last, l.last.vet = from, nil
 	r := &backend.Request{
 		Caller: from.caller, RequestID: from.requestID, Verb: verb, Message: m, Session: l.session, Reservation: from.reservation,
 		Header: []mcp.Header{{Name: mcp.HeaderAccept, Value: mcp.AcceptBoth}},
@@ -114,6 +115,7 @@ func (l *httpLink) call(ctx context.Context, from sender, m jsonrpc.Message, pro
 		l.setSession("", "") // a handshake that was refused may have named one
 	}
 	request := l.newRequest(from, mcp.Post, m)
+	request.Vet = from.vet
 	if err := addModernHeaders(ctx, from, request); err != nil {
 		return none, err
 	}
@@ -155,8 +157,17 @@ func (l *httpLink) awaitResponse(ctx context.Context, from sender, r *backend.Re
 			_ = l.notify(ctx, from, backend.AnswerServer(aside)) // if it is lost, the call times out
 		} else if progress != nil && aside.Method == mcp.Progress && jsonrpc.SameID(rawjson.At(aside.Params, "progressToken"), r.Message.ID) {
 			progress(aside.Params)
+		} else {
+			l.notified(aside.Method)
 		}
 	})
+}
+
+// hasSession reports whether the server named a session, even if it has forgotten that since.
+func (l *httpLink) hasSession() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.session != ""
 }
 
 func (l *httpLink) inSession() bool {

@@ -13,8 +13,8 @@ import (
 	"mcp-gateway/internal/panics"
 )
 
-// This file keeps the GET stream of an HTTP session open. No client hears what
-// comes on it, but some servers ping there, and end a session that does not answer.
+// This file keeps the GET stream of an HTTP session open. Servers say there that
+// their lists have changed. Some also ping there, and end a session that does not answer.
 
 const (
 	// listenWait is how long a session's first call waits for the stream to open. A
@@ -86,6 +86,8 @@ func (l *httpLink) answerRequests(stream mcp.Stream) {
 		events.add(from.bridge.pool.clock.Now(), len(event.Frame))
 		if event.Message.IsRequest() {
 			_ = l.notify(l.ctx, from, backend.AnswerServer(event.Message)) // if it is lost, the server may end the session, which is then renewed
+		} else {
+			l.notified(event.Message.Method)
 		}
 	}
 }

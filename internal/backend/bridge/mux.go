@@ -28,7 +28,7 @@ type mux struct {
 	peer   string
 	logger *slog.Logger
 	clock  clock.Clock
-	died   func(error)
+	hooks
 	// stopPeer, unless nil, ends a server that has failed.
 	stopPeer func()
 
@@ -69,9 +69,9 @@ type outcome struct {
 	err      error
 }
 
-func newMux(peer string, reading *limit.Reservation, logger *slog.Logger, clock clock.Clock, died func(error)) *mux {
+func newMux(peer string, reading *limit.Reservation, logger *slog.Logger, clock clock.Clock, on hooks) *mux {
 	l := &mux{
-		peer: peer, logger: logger, clock: clock, died: died, reading: reading,
+		peer: peer, logger: logger, clock: clock, hooks: on, reading: reading,
 		replies: make(chan []byte, 16), waiting: map[string]*waiter{},
 	}
 	l.over, l.end = context.WithCancel(context.Background())

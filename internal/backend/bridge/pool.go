@@ -43,6 +43,7 @@ type Pool struct {
 	clock  clock.Clock
 
 	flights  flights
+	watchers watchers
 	lastID   atomic.Int64
 	cleanups chan struct{}
 	catalog  *catalog.Catalog
@@ -70,7 +71,8 @@ func NewPool(logger *slog.Logger, clock clock.Clock) *Pool {
 	standing := min(maxStanding, limit.ConnectionsFor(limit.OpenFiles())/4)
 	return &Pool{
 		catalog: catalog.New(clock.Now), standing: Capacity{Total: max(1, standing), PerTenant: max(1, standing/4)},
-		logger: logger, clock: clock, cleanups: make(chan struct{}, maxCleanups),
+		watchers: watchers{bySlot: map[string]map[*watcher]struct{}{}},
+		logger:   logger, clock: clock, cleanups: make(chan struct{}, maxCleanups),
 		bySlot: map[string]*session{}, all: map[*session]struct{}{}, running: map[*session]struct{}{},
 		counts: map[quota]int{}, holders: map[kind]int{}, crashes: map[string]crashes{},
 	}
@@ -157,7 +159,7 @@ func (p *Pool) join(id sessionID, from sender, dial dialer) (*session, error) {
 
 	ctx, abort := context.WithCancelCause(context.Background())
 	stopTimer := p.clock.AfterFunc(b.Timeout, func() { abort(backend.ErrTimeout) })
-	s := &session{sessionID: id, bridge: b, users: 1, opened: now, abort: abort, ready: make(chan struct{}), gone: make(chan struct{})}
+	s := &session{sessionID: id, serial: string(p.nextID()), bridge: b, users: 1, opened: now, abort: abort, ready: make(chan struct{}), gone: make(chan struct{})}
 	s.retired = b.superseded && p.outdated(s) // then it serves only this call
 	p.bySlot[id.slot], p.all[s] = s, struct{}{}
 	p.count(s, 1)
@@ -181,7 +183,7 @@ func (p *Pool) open(ctx context.Context, s *session, from sender, dial dialer) (
 			return fmt.Errorf("waiting for an earlier process to finish: %w", context.Cause(ctx))
 		}
 	}
-	if s.link, err = dial(ctx, from, func(cause error) { p.crashed(s, cause) }); err == nil {
+	if s.link, err = dial(ctx, from, hooks{died: func(cause error) { p.crashed(s, cause) }, notified: s.notified}); err == nil {
 		err = s.handshake(ctx, from)
 	}
 	if err != nil {

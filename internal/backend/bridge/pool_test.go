@@ -34,7 +34,7 @@ func testPool(t *testing.T) *Pool {
 
 func joinProcess(u *Bridge, tenant string) (*session, error) {
 	id := sessionID{slot: tenant, settings: u.Fingerprint, tenant: tenant}
-	return u.pool.join(id, sender{bridge: u}, func(context.Context, sender, func(error)) (link, error) { return willingLink{}, nil })
+	return u.pool.join(id, sender{bridge: u}, func(context.Context, sender, hooks) (link, error) { return willingLink{}, nil })
 }
 
 // reloadWith serves a command in a file whose one tenant is "default".
@@ -128,7 +128,7 @@ func TestRoomIsKeptForATenantThatHasNoSession(t *testing.T) {
 	b := pool.NewBridge(Config{Command: unusedCommand{}, Timeout: time.Hour, Idle: time.Hour, Capacity: Capacity{Total: 128, PerTenant: 32}})
 	started := 0
 	join := func(tenant string, caller int) error {
-		_, err := pool.join(sessionID{slot: fmt.Sprint(tenant, caller), tenant: tenant}, sender{bridge: b}, func(context.Context, sender, func(error)) (link, error) { return willingLink{}, nil })
+		_, err := pool.join(sessionID{slot: fmt.Sprint(tenant, caller), tenant: tenant}, sender{bridge: b}, func(context.Context, sender, hooks) (link, error) { return willingLink{}, nil })
 		if err == nil {
 			started++
 		}

@@ -3,12 +3,13 @@ package bridge
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
+	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
-	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
 )
 
@@ -48,6 +49,8 @@ type sender struct {
 	requestID string
 	// reservation is that of the call, and holds its answer.
 	reservation *limit.Reservation
+	// vet, if set, is the Vet of the HTTP request that carries the call.
+	vet func(context.Context, backend.Place) error
 }
 
 // A sessionID says whose a session is.
@@ -64,13 +67,15 @@ type sessionID struct {
 type session struct {
 	sessionID
 	bridge *Bridge
+	// serial differs for each session, and toolChanges counts the times that the server said that its tools have changed.
+	serial      string
+	toolChanges atomic.Int64
 
 	// These are set before ready is closed.
-	ready      chan struct{}
-	link       link
-	initResult []byte // of initialize, or of server/discover
-	version    string
-	err        error
+	ready   chan struct{}
+	link    link
+	profile mcp.Profile // its Version is that of the session, also in the modern era
+	err     error
 
 	// The pool's mutex guards these.
 	users    int
@@ -82,13 +87,4 @@ type session struct {
 
 	abort context.CancelCauseFunc // ends the opening
 	gone  chan struct{}           // closed when the link is
-}
-
-func (s *session) serverInfo() []byte {
-	for _, path := range [][]string{{"serverInfo"}, {"_meta", mcp.MetaServerInfo}} {
-		if info := rawjson.At(s.initResult, path...); rawjson.KindOf(info) == rawjson.Object {
-			return info
-		}
-	}
-	return rawjson.Set([]byte(`{"version":"unknown"}`), "name", rawjson.Quote(s.bridge.Name))
 }

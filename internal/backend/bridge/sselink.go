@@ -34,9 +34,9 @@ type sseLink struct {
 }
 
 // dialSSE opens the stream, and waits for the endpoint. The link takes over the reservation reading, and releases it.
-func (b *Bridge) dialSSE(ctx context.Context, from sender, reading *limit.Reservation, died func(error)) (link, error) {
+func (b *Bridge) dialSSE(ctx context.Context, from sender, reading *limit.Reservation, on hooks) (link, error) {
 	logger := b.pool.logger.With("upstream", b.Name, "tenant", from.caller.Tenant)
-	l := &sseLink{mux: newMux("server", reading, logger, b.pool.clock, died), named: make(chan struct{})}
+	l := &sseLink{mux: newMux("server", reading, logger, b.pool.clock, on), named: make(chan struct{})}
 	l.last.Store(&from)
 	l.startWorker(l.sendReplies)
 	l.startWorker(func() {

@@ -23,8 +23,8 @@ type stdioLink struct {
 	input chan []byte // the calls' messages; it is unbuffered, so a message that was not taken was not sent
 }
 
-func newStdioLink(child *process.Process, maxLine int, reading *limit.Reservation, logger *slog.Logger, clock clock.Clock, died func(error)) *stdioLink {
-	l := &stdioLink{mux: newMux("process", reading, logger, clock, died), child: child, input: make(chan []byte)}
+func newStdioLink(child *process.Process, maxLine int, reading *limit.Reservation, logger *slog.Logger, clock clock.Clock, on hooks) *stdioLink {
+	l := &stdioLink{mux: newMux("process", reading, logger, clock, on), child: child, input: make(chan []byte)}
 	l.stopPeer = child.Kill
 	l.startWorker(l.write)
 	l.startWorker(l.logStderr)

@@ -9,6 +9,7 @@ import (
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/mcp/stateless"
 	"mcp-gateway/internal/rawjson"
 )
 
@@ -25,7 +26,7 @@ const (
 // request returns the client's request as the session gets it. id is one that
 // no other call has, and also serves as the progress token.
 func (f *flight) request(id []byte, s *session) jsonrpc.Message {
-	meta := rawjson.MapMembers(f.meta, func(key, value []byte) []byte {
+	meta := rawjson.MapMembers(f.Meta, func(key, value []byte) []byte {
 		if mcp.IsOwnMeta(key) || bytes.HasPrefix(key, []byte(mcp.MetaPrefix)) || rawjson.SameKey(key, "progressToken") {
 			return nil
 		}
@@ -51,8 +52,8 @@ func (f *flight) request(id []byte, s *session) jsonrpc.Message {
 	if rawjson.Unset(params) {
 		params = nil
 	}
-	if mcp.Modern(s.version) {
-		params = mcp.WithModernMeta(params, s.version, capabilities)
+	if mcp.Modern(s.profile.Version) {
+		params = mcp.WithModernMeta(params, s.profile.Version, capabilities)
 	}
 	return jsonrpc.Request(id, f.Message.Method, params)
 }
@@ -61,7 +62,7 @@ func (f *flight) request(id []byte, s *session) jsonrpc.Message {
 // progress or cannot take a stream. Each notification repeats the token, so it
 // is bounded like an id.
 func (c *call) progressToken() []byte {
-	token := rawjson.At(c.meta, "progressToken")
+	token := rawjson.At(c.Meta, "progressToken")
 	accept, _ := c.HeaderValue(mcp.HeaderAccept)
 	if rawjson.Unset(token) || len(token) > jsonrpc.MaxIDLength || !strings.Contains(strings.ToLower(accept), mcp.TypeEvents) {
 		return nil
@@ -74,45 +75,30 @@ func (c *call) answer(m jsonrpc.Message, s *session) (*mcp.Answer, error) {
 	if rawjson.KindOf(m.Result) != rawjson.Object && rawjson.KindOf(m.Error) != rawjson.Object {
 		return nil, backend.Invalid(errors.New("the response's result or error is not an object"))
 	}
-	if m.Error == nil && mcp.Modern(s.version) {
+	if m.Error == nil && mcp.Modern(s.profile.Version) {
 		// The gateway claims nothing that a server could ask a client for, and no tasks.
 		if resultType, named := rawjson.Text(rawjson.At(m.Result, "resultType")); named && resultType != "complete" {
 			return nil, backend.Invalid(fmt.Errorf("a result of the type %.40q cannot cross a held session", resultType))
 		}
 	}
-	if tools := rawjson.At(m.Result, "tools"); c.Message.Method == mcp.ListTools && bytes.Contains(tools, []byte("taskSupport")) {
-		m = m.WithResult(rawjson.Set(m.Result, "tools", rawjson.MapElements(tools, unlessTaskOnly)))
+	if tools := rawjson.At(m.Result, "tools"); c.Message.Method == mcp.ListTools {
+		if callable := stateless.CallableTools(tools); !rawjson.Same(callable, tools) {
+			m = m.WithResult(rawjson.Set(m.Result, "tools", callable))
+		}
 	}
 	status := mcp.StatusOK
 	switch code := string(rawjson.At(m.Error, "code")); {
-	case !c.modern:
+	case !c.Modern:
 	case m.Error == nil:
-		m = m.WithResult(c.modernResult(m.Result, s))
+		m = m.WithResult(c.ModernResult(m.Result, s.profile.Info))
 	case code == codeNoResource:
 		m = m.WithError(rawjson.Set(m.Error, "code", rawjson.Integer(jsonrpc.CodeInvalidParams)))
 	case code == codeNoCapability:
 		status = mcp.StatusBadRequest
-	case code == string(rawjson.Integer(jsonrpc.CodeMethodNotFound)) && !c.method.NamesTarget():
+	case code == string(rawjson.Integer(jsonrpc.CodeMethodNotFound)) && !c.Method.NamesTarget():
 		// A tool may pass on the refusal of a request that it made itself. That
 		// does not mean that tools/call is unknown, so only other methods get a 404.
 		status = mcp.StatusNotFound
 	}
 	return &mcp.Answer{Status: status, Message: m.WithID(c.Message.ID)}, nil
-}
-
-// unlessTaskOnly returns nil for a tool that runs only as a task, since no task crosses the bridge.
-func unlessTaskOnly(tool []byte) []byte {
-	if support, _ := rawjson.Text(rawjson.At(tool, "execution", "taskSupport")); support == "required" {
-		return nil
-	}
-	return tool
-}
-
-// modernResult adds what the modern era asks of a result.
-func (c *call) modernResult(result []byte, s *session) []byte {
-	result = rawjson.Set(result, "resultType", []byte(`"complete"`))
-	if c.method.Cacheable {
-		result = rawjson.Set(rawjson.Set(result, "ttlMs", []byte("0")), "cacheScope", []byte(`"private"`))
-	}
-	return rawjson.SetAt(result, s.serverInfo(), "_meta", mcp.MetaServerInfo)
 }

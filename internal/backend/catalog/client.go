@@ -31,6 +31,8 @@ type Client struct {
 	Apps bool
 
 	session, replica string
+	// collected is how many bytes of entries have been kept.
+	collected int
 }
 
 // A RefusedError is a server's own refusal of a request: a 4xx, or a JSON-RPC error.
@@ -49,27 +51,27 @@ func (e *RefusedError) Error() string {
 	return fmt.Sprintf("the upstream refused: %.200q", e.Message)
 }
 
-// Connect finds a revision that the server speaks, and returns the server's
-// capabilities. It tries the modern era first. Close must be called afterwards.
-func (c *Client) Connect(ctx context.Context) (capabilities []byte, err error) {
+// Connect finds a revision that the server speaks, and returns what the server
+// says of itself. It tries the modern era first. Close must be called afterwards.
+func (c *Client) Connect(ctx context.Context) (none mcp.Profile, err error) {
 	c.Version = mcp.ModernVersion
 	result, err := c.call(ctx, mcp.Discover, nil)
 	if mcp.OffersModern(result) {
-		return rawjson.At(result, "capabilities"), nil
+		return mcp.ProfileOf(result), nil
 	} else if err != nil && ctx.Err() != nil {
-		return nil, err
+		return none, err
 	}
 	// Legacy servers answer an unknown method in too many ways to tell them from a fault.
 	c.Version = ""
 	if result, err = c.initialize(ctx); err != nil {
-		return nil, err
+		return none, err
 	}
 	c.Version, _ = rawjson.Text(rawjson.At(result, "protocolVersion"))
 	if !slices.Contains(mcp.LegacyVersions, c.Version) {
-		return nil, fmt.Errorf("it speaks the version %.40q, which the gateway does not", c.Version)
+		return none, fmt.Errorf("it speaks the version %.40q, which the gateway does not", c.Version)
 	}
 	c.tell(ctx, mcp.Post, jsonrpc.Request(nil, mcp.Initialized, nil))
-	return rawjson.At(result, "capabilities"), nil
+	return mcp.ProfileOf(result), nil
 }
 
 // initialize offers older revisions for as long as the server's refusals ask for one.

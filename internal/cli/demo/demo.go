@@ -57,7 +57,10 @@ func Run(ctx context.Context, address string, out io.Writer, logger *slog.Logger
 	defer stop()
 	served := make(chan error, 1)
 	go func() { served <- gateway.Serve(serving, listener) }()
-	if err := d.present(ctx, out); err != nil && ctx.Err() == nil {
+	if err = d.lock(ctx, gateway); err == nil {
+		err = d.present(ctx, out)
+	}
+	if err != nil && ctx.Err() == nil {
 		stop()
 		return errors.Join(err, <-served)
 	}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 )
 
 const overview = `The gateway is running at %[1]s, in front of three sample servers.
 
+  all three    %[1]s/mcp              (each caller sees what is theirs)
   diagnostics  %[1]s/diagnostics/mcp  (tenant ops)
   spawner      %[1]s/spawner/mcp      (tenants acme and globex)
   graph        %[1]s/graph/mcp        (tenants acme and globex)
@@ -36,13 +38,14 @@ Sign in to the portal, as any of the sample users, to see what each may use:
 
 Connect an MCP client. It needs no token: it sends you to sign in (pick acme-dev).
 
-  claude mcp add --transport http graph %[1]s/graph/mcp
-  npx @modelcontextprotocol/inspector@2.12.0 --cli %[1]s/graph/mcp --transport http --method tools/list
+  claude mcp add --transport http gateway %[1]s/mcp
+  npx @modelcontextprotocol/inspector@2.12.0 --cli %[1]s/mcp --transport http --method tools/list
 
 Policy:     %[2]s
+Lock:       %[4]s
 Audit log:  %[3]s
 
-Press Ctrl-C to stop; that removes both files.
+Press Ctrl-C to stop; that removes these files.
 `
 
 // present prints the long tokens first, so that the tour stays on the screen.
@@ -60,6 +63,6 @@ func (d *demo) present(ctx context.Context, out io.Writer) error {
 		}
 		fmt.Fprintf(out, "\n  %d. %s\n     %s %s\n     %s\n", i+1, s.title, s.tool, s.arguments, outcome)
 	}
-	fmt.Fprintf(out, thingsToTry, d.url, d.policy, d.audit)
+	fmt.Fprintf(out, thingsToTry, d.url, d.policy, d.audit, filepath.Join(filepath.Dir(d.policy), lockFile))
 	return nil
 }

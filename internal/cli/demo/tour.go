@@ -53,13 +53,13 @@ var tour = []stop{
 		"codebase_graph_query", `{"tenant_id":"globex","repo_id":"globex/core","query_type":"lexical"}`, nil,
 	},
 	{
-		"acme starts a workspace; it lands in acme's namespace", acmeDev, "/spawner/mcp",
-		"spawn_workspace", `{"id":"scratch","templateRef":"team-acme/node"}`,
+		"acme starts a workspace through the one URL; it lands in acme's namespace", acmeDev, "/mcp",
+		"spawner_spawn_workspace", `{"id":"scratch","templateRef":"team-acme/node"}`,
 		regexp.MustCompile(`"(id|namespace)":"[^"]*"`),
 	},
 	{
-		"globex tries to stop it", globexDev, "/spawner/mcp",
-		"stop_workspace", `{"id":"scratch","namespace":"team-acme"}`, nil,
+		"globex tries to stop it", globexDev, "/mcp",
+		"spawner_stop_workspace", `{"id":"scratch","namespace":"team-acme"}`, nil,
 	},
 	{
 		"an operator looks at a failed job, but not at its payload", opsOperator, "/diagnostics/mcp",

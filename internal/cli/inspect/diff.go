@@ -79,9 +79,12 @@ func (d *differ) route(path string) {
 	var exempt persona
 	var rules [2]string
 	for side, f := range d.files {
-		route, err := f.Route(path)
-		rules[side] = render([]any{route, f.Rules.Roles, f.Rules.Blocked, f.Rules.Issuers})
-		if err == nil {
+		routes := routesBehind(f, path)
+		rules[side] = render([]any{routes, mountsOf(f, path), f.Rules.Roles, f.Rules.Blocked, f.Rules.Issuers})
+		for _, route := range routes {
+			for _, upstream := range config.UpstreamsOf(route) {
+				rules[side] += render([]any{f.Rules.Offers[upstream], f.Overlays[upstream]})
+			}
 			kinds.addRoute(route)
 			exempt = exempt.with(exemptFromDenies(route))
 			scopes = append(scopes, route.Scopes...)
@@ -129,6 +132,32 @@ func (d *differ) route(path string) {
 			}
 		}
 	}
+}
+
+// routesBehind returns the route at path, if there is one, and its members.
+func routesBehind(f *config.File, path string) []*policy.RouteConfig {
+	route, err := f.Route(path)
+	if err != nil {
+		return nil
+	}
+	routes := []*policy.RouteConfig{route}
+	if combined := f.Combined[route.Path]; combined != nil {
+		for _, m := range combined.Members {
+			routes = append(routes, routesBehind(f, m.Path)...)
+		}
+	}
+	return routes
+}
+
+// mountsOf returns the settings of a combined route that the policy does not hold, as plain data.
+func mountsOf(f *config.File, path string) (settings []any) {
+	if combined := f.Combined[path]; combined != nil {
+		settings = []any{combined.Search}
+		for _, m := range combined.Members {
+			settings = append(settings, m.Key, m.Path, m.Prefixed)
+		}
+	}
+	return settings
 }
 
 func (d *differ) describe(p persona, issuer string) string {
@@ -214,7 +243,7 @@ func (d *differ) compare(path string, ids [2]*authn.Identity, tenant string) (ch
 			callers[side] = d.settle(side, ids[side], tenant)
 		}
 		if callers[side] != nil {
-			for _, access := range routes[side].Access(callers[side]) {
+			for _, access := range f.Access(path, callers[side]) {
 				names[[2]string{access.Kind, access.Name}], upstreams[side] = true, routes[side].Admit(callers[side]).Upstream
 			}
 		}
@@ -238,7 +267,7 @@ func (d *differ) compare(path string, ids [2]*authn.Identity, tenant string) (ch
 		var has [2]bool
 		for side, caller := range callers {
 			if caller != nil {
-				access[side], has[side] = routes[side].AccessTo(caller, name[0], name[1])
+				access[side], has[side] = d.files[side].AccessTo(path, caller, name[0], name[1])
 			}
 		}
 		switch {

@@ -32,7 +32,9 @@ type Explanation struct {
 	Message string `json:"message,omitempty"`
 	Cause   string `json:"cause,omitempty"`
 
-	Route   string   `json:"route"`
+	Route string `json:"route"`
+	// Member is the route whose rules have decided, if Route is a combined one.
+	Member  string   `json:"member,omitempty"`
 	Issuer  string   `json:"issuer,omitempty"`
 	Subject string   `json:"subject,omitempty"`
 	Tenant  string   `json:"tenant,omitempty"`
@@ -107,7 +109,7 @@ func (e *Explanation) hide(secrets *Secrets) {
 }
 
 func (e *Explanation) describe(f *config.File, a config.Answer, q config.Question) {
-	e.Tenant, e.Roles = a.Caller.Tenant, a.Caller.Roles
+	e.Tenant, e.Roles, e.Member = a.Caller.Tenant, a.Caller.Roles, a.Member
 	for kind, name := range map[string]string{"tool": q.Tool, "prompt": q.Prompt} {
 		if access, ok := f.AccessTo(e.Route, a.Caller, kind, name); name != "" && ok {
 			e.Limits = access.Limits
@@ -115,6 +117,9 @@ func (e *Explanation) describe(f *config.File, a config.Answer, q config.Questio
 	}
 	if e.Cause == "" && (a.Reason == policy.ReasonNotAllowed || a.Reason == policy.ReasonMethodNotAllowed) {
 		e.Cause = "no allow entry of the route names it for this caller"
+		if f.Combined[e.Route] != nil && a.Member == "" {
+			e.Cause = "no member has it for this caller; a tool or a prompt is named KEY_NAME here"
+		}
 	}
 	if a.Allowed && q.Tool+q.Prompt+q.Resource+q.Method == "" {
 		e.Access = []Usable{}
@@ -160,6 +165,7 @@ func (e *Explanation) Write(w io.Writer) error {
 	if row("tenant", e.Tenant); e.Tenant != "" {
 		row("roles", cmp.Or(strings.Join(e.Roles, ", "), "none"))
 	}
+	row("member", e.Member)
 	row("upstream", e.Upstream)
 	row("sends", string(e.Sends))
 	for i, limit := range e.Limits {

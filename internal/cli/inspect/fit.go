@@ -22,6 +22,8 @@ type fit struct {
 	// caller is whom the upstream listed them for.
 	caller  *policy.Caller
 	intents map[policy.Source]config.Intent
+	// hints holds the annotations of each tool, if the upstream is locked.
+	hints map[string]policy.Annotations
 }
 
 // check holds the rules against entries, which are of the given kind: tool or prompt.
@@ -54,16 +56,28 @@ func (f *fit) matching(patterns []string) []string {
 	return slices.DeleteFunc(slices.Clone(f.names), func(name string) bool { return !re.MatchString(name) })
 }
 
+// selected returns the listed names that an entry's patterns and annotations cover.
+func (f *fit) selected(entry policy.Entry, tools, prompts []string) []string {
+	return slices.DeleteFunc(f.matching(f.of(tools, prompts)), func(name string) bool {
+		for hint, want := range entry.Annotations {
+			if has, known := f.hints[name][hint]; f.kind == "tool" && (!known || has != want) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
 func (f *fit) confinedBy(entry *policy.ConfineConfig) []string {
 	excepted := f.matching(f.of(entry.ExceptTools, nil))
-	return slices.DeleteFunc(f.matching(f.of(entry.Tools, entry.Prompts)), func(name string) bool { return slices.Contains(excepted, name) })
+	return slices.DeleteFunc(f.selected(entry.Entry, entry.Tools, entry.Prompts), func(name string) bool { return slices.Contains(excepted, name) })
 }
 
 func (f *fit) checkRules() {
 	allowedBy := map[string][]*policy.RuleConfig{}
 	for i := range f.route.Allow {
 		rule := &f.route.Allow[i]
-		for _, name := range f.matching(f.of(rule.Tools, rule.Prompts)) {
+		for _, name := range f.selected(rule.Entry, rule.Tools, rule.Prompts) {
 			allowedBy[name] = append(allowedBy[name], rule)
 		}
 		f.checkNames(rule.Source, f.of(rule.Tools, rule.Prompts))
@@ -71,7 +85,7 @@ func (f *fit) checkRules() {
 	for _, rule := range f.route.Deny {
 		f.checkNames(rule.Source, f.of(rule.Tools, rule.Prompts))
 		if rule.Who == nil && rule.Unless == nil && !rule.AuditOnly {
-			for _, name := range f.matching(f.of(rule.Tools, rule.Prompts)) {
+			for _, name := range f.selected(rule.Entry, rule.Tools, rule.Prompts) {
 				delete(allowedBy, name)
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"mcp-gateway/internal/clock"
 	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/lock"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
@@ -68,21 +69,53 @@ type listed struct {
 func list(ctx context.Context, server *upstream.Upstream, caller *policy.Caller) (l *listing, err error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	client := &catalog.Client{Backend: backend.Of(server), Caller: caller, RequestID: "check", Roots: true, Apps: true}
+	client := newLister(server, caller)
 	defer client.Close(ctx)
-	capabilities, err := client.Connect(ctx)
+	profile, err := client.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
 	l = &listing{}
-	if rawjson.Unset(capabilities) || !rawjson.Unset(rawjson.At(capabilities, "tools")) {
-		l.tools, err = listAll(ctx, client, mcp.ListTools, func(tool []byte) []byte { return rawjson.At(tool, "inputSchema") })
+	if profile.Capabilities == nil || profile.Offers("tools") {
+		l.tools, err = listAll(ctx, client, mcp.ListTools, toolSchema)
 	}
-	if err == nil && !rawjson.Unset(rawjson.At(capabilities, "prompts")) {
+	if err == nil && profile.Offers("prompts") {
 		l.prompts, err = listAll(ctx, client, mcp.ListPrompts, promptSchema)
 	}
 	return l, err
 }
+
+// surveyAs returns all that a lock records of a server, as it shows that to caller.
+func surveyAs(ctx context.Context, server *upstream.Upstream, caller *policy.Caller) (*lock.Server, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	client := newLister(server, caller)
+	defer client.Close(ctx)
+	return client.Survey(ctx)
+}
+
+// newLister returns a client that claims what editors do, since some servers list more tools to those.
+func newLister(server *upstream.Upstream, caller *policy.Caller) *catalog.Client {
+	return &catalog.Client{Backend: backend.Of(server), Caller: caller, RequestID: "check", Roots: true, Apps: true}
+}
+
+func listingOf(locked *lock.Server) *listing {
+	l := &listing{}
+	for tool := range rawjson.Elements(locked.List(lock.Tools)) {
+		l.tools = append(l.tools, newListed(tool, toolSchema))
+	}
+	for prompt := range rawjson.Elements(locked.List(lock.Prompts)) {
+		l.prompts = append(l.prompts, newListed(prompt, promptSchema))
+	}
+	return l
+}
+
+func newListed(entry []byte, schemaOf func(entry []byte) []byte) listed {
+	name, _ := rawjson.Text(rawjson.At(entry, "name"))
+	return listed{name, sortKeys(schemaOf(entry)), appsOf(entry)}
+}
+
+func toolSchema(tool []byte) []byte { return rawjson.At(tool, "inputSchema") }
 
 func listAll(ctx context.Context, client *catalog.Client, method string, schemaOf func(entry []byte) []byte) (all []listed, _ error) {
 	for entry, err := range client.List(ctx, method, maxListed) {
@@ -91,8 +124,7 @@ func listAll(ctx context.Context, client *catalog.Client, method string, schemaO
 		} else if len(all) == maxListed {
 			return nil, fmt.Errorf("it lists more than %d entries", maxListed)
 		}
-		name, _ := rawjson.Text(rawjson.At(entry, "name"))
-		all = append(all, listed{name, sortKeys(schemaOf(entry)), appsOf(entry)})
+		all = append(all, newListed(entry, schemaOf))
 	}
 	return all, nil
 }

@@ -20,10 +20,6 @@ import (
 	"mcp-gateway/policy"
 )
 
-// checkSubject is the subject that upstreams see when the check lists their
-// tools.
-const checkSubject = "mcp-gateway-check"
-
 // A Report is the result of checking a policy file against the real servers.
 type Report struct {
 	// Reached describes each issuer, store and upstream that answered.
@@ -50,13 +46,18 @@ func (r *Report) add(p policy.Problem) {
 	}
 }
 
+// blame notes that the last problem is a failed listing of upstream.
+func (r *Report) blame(upstream string) {
+	if r.failed == nil {
+		r.failed = map[int]string{}
+	}
+	r.failed[len(r.Problems)-1] = upstream
+}
+
 // Failed reports whether any problem is more than a warning.
 func (r *Report) Failed() bool {
 	return slices.ContainsFunc(r.Problems, func(p policy.Problem) bool { return !p.Warning })
 }
-
-// A CallerError says that the caller given to CheckLive cannot be read.
-type CallerError struct{ error }
 
 // CheckLive tries each issuer and the store, and compares each route's rules with
 // what its upstreams list. It needs the file's secrets, and calls no tool.
@@ -71,11 +72,14 @@ func CheckLive(ctx context.Context, path, as string) (*Report, error) {
 	secrets.rememberLines(path)
 	secrets.compile()
 	r, err := s.check(ctx, as)
+	s.closeAndExplain(r, secrets)
+	return r, err
+}
+
+// closeAndExplain closes the pool, and adds to each failed listing in r what its process wrote to stderr.
+func (s *rehearsal) closeAndExplain(r *Report, secrets *Secrets) {
 	// Once the processes have been stopped, all of their stderr is in.
 	s.pool.Close()
-	if err != nil {
-		return nil, err
-	}
 	shown := map[string]bool{}
 	for _, i := range slices.Sorted(maps.Keys(r.failed)) {
 		name := r.failed[i]
@@ -86,17 +90,32 @@ func CheckLive(ctx context.Context, path, as string) (*Report, error) {
 			r.Problems[i].Message += "; its stderr ends with:\n    " + strings.Join(lines, "\n    ")
 		}
 	}
-	return r, nil
+}
+
+// CheckLock compares each route's rules with what the lock says of its upstreams. It asks no server.
+func CheckLock(f *config.File) *Report {
+	r := &Report{}
+	for i := range f.Rules.Routes {
+		route := &f.Rules.Routes[i]
+		if !slices.ContainsFunc(config.UpstreamsOf(route), f.Locks) {
+			continue
+		}
+		callers := listers(f, route, config.Question{})
+		for _, name := range slices.Sorted(maps.Keys(callers)) {
+			if locked := f.Lock[name]; locked != nil {
+				r.checkListing(f, route, name, callers[name], listingOf(locked))
+			}
+		}
+	}
+	return r
 }
 
 func (s *rehearsal) check(ctx context.Context, as string) (*Report, error) {
-	var named config.Question
-	if as != "" {
-		if err := s.ReadCaller(as, &named); err != nil {
-			return nil, CallerError{err}
-		}
+	r := &Report{}
+	named, err := readLister(s.File, as)
+	if err != nil {
+		return r, err
 	}
-	r := &Report{failed: map[int]string{}}
 	for _, issuer := range s.Auth.Issuers {
 		if err := checkIssuer(ctx, s.Snapshot, issuer); err != nil {
 			r.errorf(s.Declared[issuer.URL], "issuer %s: %v", issuer.URL, err)
@@ -108,7 +127,10 @@ func (s *rehearsal) check(ctx context.Context, as string) (*Report, error) {
 	admitted := false
 	for i := range s.Rules.Routes {
 		route := &s.Rules.Routes[i]
-		callers := listers(s.Snapshot, route, named)
+		if s.Combined[route.Path] != nil {
+			continue // its members are routes of their own
+		}
+		callers := listers(s.File, route, named)
 		admitted = admitted || len(callers) > 0
 		r.warnOfUnasked(route, callers, as != "")
 		for _, name := range slices.Sorted(maps.Keys(callers)) {
@@ -173,12 +195,16 @@ func (r *Report) checkUpstream(ctx context.Context, s *rehearsal, route *policy.
 	l, err := list(ctx, s.Servers[name], caller)
 	if err != nil {
 		r.errorf(route.Source, "upstream %s, asked for tenant %s: %v", name, caller.Tenant, withHint(err, s.settings(name), caller))
-		r.failed[len(r.Problems)-1] = name
+		r.blame(name)
 		return
 	}
 	r.Reached = append(r.Reached, fmt.Sprintf("upstream %s for %s: %d tools, %d prompts", name, route.Path, len(l.tools), len(l.prompts)))
-	r.checkOverlay(s.File, name, l.tools)
-	f := &fit{Report: r, route: route, upstream: name, caller: caller, intents: s.Intents}
+	r.checkListing(s.File, route, name, caller, l)
+}
+
+func (r *Report) checkListing(file *config.File, route *policy.RouteConfig, upstream string, caller *policy.Caller, l *listing) {
+	r.checkOverlay(file, upstream, l.tools)
+	f := &fit{Report: r, route: route, upstream: upstream, caller: caller, intents: file.Intents, hints: file.Rules.Offers[upstream].Tools}
 	f.check("tool", l.tools)
 	f.check("prompt", l.prompts)
 }
@@ -202,52 +228,4 @@ func (r *Report) checkOverlay(f *config.File, upstream string, tools []listed) {
 			r.warnf(at, "upstream %s has a tool %s of its own, which the new name of %s hides", upstream, given, own)
 		}
 	}
-}
-
-// listers returns a caller to list tools as, for each upstream of route.
-//
-// If named has a caller, that is the one. Without a tenant of its own, it is tried
-// in each of the file's. Otherwise the caller is made up, with every role that the
-// route's allow rules name, since a server may list different tools by role.
-func listers(s *live.Snapshot, route *policy.RouteConfig, named config.Question) map[string]*policy.Caller {
-	id, issuers := madeUpCaller(route), append([]string{authn.StaticIssuer}, slices.Sorted(maps.Values(s.IssuerURLs))...)
-	callers := map[string]*policy.Caller{}
-	try := func(id authn.Identity, chooses string) {
-		if caller, d := s.Policy.Settle(&id, chooses); d.Allowed {
-			if d := s.Routes[route.Path].Admit(caller); d.Allowed && callers[d.Upstream] == nil {
-				callers[d.Upstream] = caller
-			}
-		}
-	}
-	if named.As != nil {
-		id, issuers = *named.As, []string{named.As.Issuer}
-		if id.Scopes == nil {
-			id.Scopes = route.Scopes
-		}
-		try(id, named.Chooses)
-		if id.Tenants != nil || named.Chooses != "" {
-			return callers
-		}
-	}
-	tenants := slices.Concat(route.Tenants, slices.Sorted(maps.Keys(route.Dedicated)))
-	for _, t := range s.Rules.Tenants {
-		tenants = append(tenants, t.ID)
-	}
-	for _, tenant := range append(tenants, policy.DefaultTenant, checkSubject) {
-		for _, issuer := range issuers {
-			id.Issuer, id.Tenants = issuer, []string{tenant}
-			try(id, tenant)
-		}
-	}
-	return callers
-}
-
-func madeUpCaller(route *policy.RouteConfig) authn.Identity {
-	id := authn.Identity{Subject: checkSubject, Email: checkSubject + "@example.invalid", EmailVerified: true, Scopes: route.Scopes, Claims: []byte("{}")}
-	for _, rule := range route.Allow {
-		for _, selector := range rule.Who {
-			id.Roles = append(id.Roles, selector.Roles...)
-		}
-	}
-	return id
 }

@@ -29,6 +29,7 @@ func (d *differ) write(w io.Writer) error {
 		names[r] = append(names[r], c.name)
 	}
 	keys := changedSettings(d.files[0], d.files[1], hasRow)
+	locked := lockChanges(d.files[0].Lock, d.files[1].Lock, d.secrets)
 	t := newTable(w)
 	switch {
 	case len(names) > 0:
@@ -57,6 +58,9 @@ func (d *differ) write(w io.Writer) error {
 	}
 	for _, note := range d.notes {
 		t.printf("\n%s\n", plain(note))
+	}
+	if locked != "" {
+		t.printf("\nChanged in the lock:\n%s", locked)
 	}
 	return t.Flush()
 }

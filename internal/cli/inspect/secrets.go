@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -84,6 +85,28 @@ func (s *Secrets) hide(text string) string {
 		return text
 	}
 	return s.replacer.Replace(text)
+}
+
+var (
+	credentialName  = regexp.MustCompile(`(?i)token|secret|passw|credential|auth|key|^\$\{file:`)
+	credentialValue = regexp.MustCompile(`^[A-Za-z0-9_+=.-]{20,}$`)
+)
+
+// credentialIn returns the reference, such as ${API_KEY}, of a credential that
+// text holds, or "". Other values, such as a folder or "production", may stand in a server's text by right.
+func (s *Secrets) credentialIn(text string) string {
+	for _, value := range slices.Sorted(maps.Keys(s.references)) {
+		reference := s.references[value]
+		// The first of two words is a scheme, such as Bearer.
+		if words := strings.Fields(value); len(words) == 2 && len(words[1]) >= minSecret {
+			value = words[1]
+		}
+		random := credentialValue.MatchString(value) && strings.ContainsAny(value, "0123456789")
+		if (random || credentialName.MatchString(reference)) && strings.Contains(text, value) {
+			return reference
+		}
+	}
+	return ""
 }
 
 // hideInJSON keeps the result JSON, if need be as one string.

@@ -83,10 +83,14 @@ func settings(f *config.File, hasRow map[string]bool) map[string]string {
 			u.Command[0] = f.Relative(u.Command[0])
 		}
 		add("upstreams."+u.Name, u)
+		add("upstreams."+u.Name, f.Overlays[u.Name])
 	}
 	for _, route := range f.Rules.Routes {
 		add("the rate limit of "+route.Path, route.RateLimit)
-		if add("the scopes of "+route.Path, route.Scopes); !hasRow[route.Path] {
+		add("the description of "+route.Path, f.Descriptions[route.Path])
+		add("the mounts or search of "+route.Path, mountsOf(f, route.Path))
+		add("the scopes of "+route.Path, route.Scopes)
+		if !hasRow[route.Path] {
 			add("the rules of "+route.Path, route)
 		}
 	}

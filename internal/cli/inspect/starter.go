@@ -76,7 +76,7 @@ func listQuick(ctx context.Context, quick config.Quick) (l *listing, status int,
 	}
 	defer s.pool.Close()
 	server := s.Upstreams[0]
-	caller := listers(s.Snapshot, &s.Rules.Routes[0], config.Question{})[server.Name]
+	caller := listers(s.File, &s.Rules.Routes[0], config.Question{})[server.Name]
 	if l, err = list(ctx, s.Servers[server.Name], caller); err != nil {
 		return nil, statusOf(err), fmt.Errorf("cannot list the server's tools: %w", withHint(err, server, caller))
 	}

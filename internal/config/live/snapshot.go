@@ -16,6 +16,7 @@ import (
 	"sync"
 
 	"mcp-gateway/authn"
+	"mcp-gateway/internal/combine"
 	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/keypair"
 	"mcp-gateway/internal/limit"
@@ -48,7 +49,10 @@ type Snapshot struct {
 type Route struct {
 	*policy.Route
 	Path, URL string
-	Scopes    []string
+	// Scopes is those that a client should ask for. On a combined route, it needs only the route's own.
+	Scopes []string
+	// Combined is nil on a plain route.
+	Combined *combine.Route
 	// Tools is the tools that the route's rules name.
 	Tools map[string]bool
 }
@@ -155,7 +159,10 @@ func (h *Holder) build(f *config.File) (*Snapshot, error) {
 		return nil, err
 	}
 	for _, route := range f.Rules.Routes {
-		s.Routes[route.Path] = &Route{Route: f.Policy.Route(route.Path), Path: route.Path, URL: s.URL + route.Path, Scopes: route.Scopes, Tools: namedTools(route)}
+		s.Routes[route.Path] = &Route{
+			Route: f.Policy.Route(route.Path), Path: route.Path, URL: s.URL + route.Path,
+			Scopes: f.ScopesOf(&route), Combined: f.Combined[route.Path], Tools: namedTools(route),
+		}
 	}
 	if f.TLS.CertFile != "" {
 		if s.Certificate, err = keypair.Load(f.TLS.CertFile, f.TLS.KeyFile, h.options.Clock.Now, h.options.Logger); err != nil {

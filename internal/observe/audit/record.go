@@ -36,6 +36,7 @@ type Record struct {
 	Duration  time.Duration
 
 	// These appear only when they are set.
+	Via       string // the combined route that the client called, of which Route is a member
 	Cause     string // why, for the operator
 	WouldDeny string // the reason of a rule with enforce: false
 	WouldRule string
@@ -65,6 +66,9 @@ func (r *Record) appendLine(line []byte) []byte {
 	line = appendText(line, `,"upstream":`, r.Upstream)
 	line = strconv.AppendInt(append(line, `,"status":`...), int64(r.Status), 10)
 	line = strconv.AppendFloat(append(line, `,"duration_ms":`...), float64(r.Duration.Microseconds())/1000, 'f', -1, 64)
+	if r.Via != "" {
+		line = appendText(line, `,"via":`, r.Via)
+	}
 	if r.Cause != "" {
 		line = appendText(line, `,"cause":`, r.Cause)
 	}

@@ -29,6 +29,7 @@ type State struct {
 	Connections, MaxConnections             int
 	Budget                                  limit.Load
 	Replicas                                []Replica
+	Drift                                   []Drift
 	PolicyHash                              string
 	PolicyLoaded                            time.Time
 	ReloadFailed, AuditFailing, StoreDown   bool
@@ -39,6 +40,17 @@ type State struct {
 type Replica struct {
 	Upstream, Address string
 	Up                bool
+}
+
+// A Drift is how a locked upstream differed from the lock when they were last compared.
+type Drift struct {
+	Upstream string
+	// Compared is zero if they have not been.
+	Compared time.Time
+	// Differences counts the facts that differ, and Refused the tools that cannot be called because of them.
+	Differences, Refused int
+	// Examples words the first differences.
+	Examples []string
 }
 
 // Metrics counts requests. A request costs one map lookup: the series are put
@@ -63,24 +75,26 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	requests       = describe("requests_total", "Requests to routes.", "route", "tenant", "method", "tool", "decision", "reason", "upstream", "status")
-	calls          = describe("calls_in_flight", "Calls that are being answered.")
-	streams        = describe("streams_open", "Streams that wait for news from an upstream.")
-	processes      = describe("processes", "Running processes of stdio upstreams.")
-	heldSessions   = describe("held_sessions", "Sessions that the gateway holds with HTTP upstreams.")
-	connections    = describe("connections_open", "Open connections of clients.")
-	maxConnections = describe("connections_limit", "limits.connections, as it is fitted to the limit on open files.")
-	memoryHeld     = describe("memory_held_bytes", "What all calls hold of limits.memory.")
-	memoryLimit    = describe("memory_limit_bytes", "limits.memory, or its default on this machine.")
-	answersWaiting = describe("answers_waiting", "Answers that wait for room in limits.memory.")
-	workWaiting    = describe("heavy_work_waiting", "Large messages that wait for their tenant's turn on the CPU.")
-	replicaUp      = describe("upstream_up", "Whether the last call reached this replica, or none was made yet.", "upstream", "replica")
-	policyInfo     = describe("policy_info", "The policy that is served.", "hash")
-	policyLoaded   = describe("policy_loaded_timestamp_seconds", "When the policy that is served was loaded.")
-	reloadFailed   = describe("policy_reload_failed", "Whether the policy file as it now stands was refused.")
-	auditFailing   = describe("audit_failing", "Whether audit lines cannot be written.")
-	auditDropped   = describe("audit_dropped_total", "Audit lines that were lost.")
-	storeDown      = describe("rates_local", "Whether rates are counted by this replica alone because the store is down.")
+	requests        = describe("requests_total", "Requests to routes.", "route", "tenant", "method", "tool", "decision", "reason", "upstream", "status")
+	calls           = describe("calls_in_flight", "Calls that are being answered.")
+	streams         = describe("streams_open", "Streams that wait for news from an upstream.")
+	processes       = describe("processes", "Running processes of stdio upstreams.")
+	heldSessions    = describe("held_sessions", "Sessions that the gateway holds with HTTP upstreams.")
+	connections     = describe("connections_open", "Open connections of clients.")
+	maxConnections  = describe("connections_limit", "limits.connections, as it is fitted to the limit on open files.")
+	memoryHeld      = describe("memory_held_bytes", "What all calls hold of limits.memory.")
+	memoryLimit     = describe("memory_limit_bytes", "limits.memory, or its default on this machine.")
+	answersWaiting  = describe("answers_waiting", "Answers that wait for room in limits.memory.")
+	workWaiting     = describe("heavy_work_waiting", "Large messages that wait for their tenant's turn on the CPU.")
+	replicaUp       = describe("upstream_up", "Whether the last call reached this replica, or none was made yet.", "upstream", "replica")
+	lockDifferences = describe("lock_differences", "Facts in which an upstream differed from the lock at the last comparison.", "upstream")
+	lockRefused     = describe("lock_refused_tools", "Tools that were found to have changed too much to be called.", "upstream")
+	policyInfo      = describe("policy_info", "The policy that is served.", "hash")
+	policyLoaded    = describe("policy_loaded_timestamp_seconds", "When the policy that is served was loaded.")
+	reloadFailed    = describe("policy_reload_failed", "Whether the policy file as it now stands was refused.")
+	auditFailing    = describe("audit_failing", "Whether audit lines cannot be written.")
+	auditDropped    = describe("audit_dropped_total", "Audit lines that were lost.")
+	storeDown       = describe("rates_local", "Whether rates are counted by this replica alone because the store is down.")
 )
 
 // NewMetrics calls state at each scrape.
@@ -161,6 +175,10 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	gauge(workWaiting, float64(s.Budget.WorkWaiting))
 	for _, r := range s.Replicas {
 		gauge(replicaUp, flag[r.Up], r.Upstream, r.Address)
+	}
+	for _, d := range s.Drift {
+		gauge(lockDifferences, float64(d.Differences), d.Upstream)
+		gauge(lockRefused, float64(d.Refused), d.Upstream)
 	}
 	gauge(policyInfo, 1, s.PolicyHash)
 	gauge(policyLoaded, float64(s.PolicyLoaded.Unix()))

@@ -24,6 +24,7 @@ type AuditLine struct {
 	Upstream   string    `json:"upstream"`
 	Status     int       `json:"status"`
 	DurationMS float64   `json:"duration_ms"`
+	Via        string    `json:"via"`
 	Cause      string    `json:"cause"`
 	WouldDeny  string    `json:"would_deny"`
 }

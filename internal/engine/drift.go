@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"mcp-gateway/internal/lock"
+	"mcp-gateway/internal/observe/telemetry"
+)
+
+const (
+	// maxDriftExamples bounds the differences that are named for one upstream, and maxDriftText the bytes of each.
+	maxDriftExamples = 20
+	maxDriftText     = 300
+	// driftMemory is how long one caller's findings stand against another's. A server may differ for only some of them.
+	driftMemory = 5 * time.Minute
+)
+
+// drift holds how each locked upstream was last seen to differ from the lock.
+type drift struct {
+	mu         sync.Mutex
+	generation int // of the snapshot that the findings were made under
+	byUpstream map[string]finding
+}
+
+type finding struct {
+	telemetry.Drift
+	caller string
+}
+
+// report notes the outcome of a comparison, and logs differences that are news.
+func (d *drift) report(e *Engine, a *access, differences []lock.Difference, unsafe []string) {
+	name, now := a.admission.Upstream, e.Clock.Now()
+	found := finding{caller: a.callerKey(), Drift: telemetry.Drift{Upstream: name, Compared: now, Differences: len(differences), Refused: len(unsafe)}}
+	for _, difference := range differences[:min(len(differences), maxDriftExamples)] {
+		text := difference.Brief()
+		found.Examples = append(found.Examples, strings.Clone(text[:min(len(text), maxDriftText)]))
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if generation := a.snapshot.Generation; generation < d.generation {
+		return
+	} else if generation > d.generation || d.byUpstream == nil {
+		d.generation, d.byUpstream = generation, map[string]finding{}
+	}
+	last := d.byUpstream[name]
+	milder := found.Refused < last.Refused || (found.Refused == last.Refused && found.Differences < last.Differences)
+	if milder && last.caller != found.caller && now.Sub(last.Compared) < driftMemory {
+		return
+	}
+	d.byUpstream[name] = found
+	if found.Differences > 0 && (found.Differences != last.Differences || !slices.Equal(found.Examples, last.Examples)) {
+		e.Logger.Warn("an upstream differs from the lock", "upstream", name, "tenant", a.caller.Tenant,
+			"differences", found.Differences, "refused_tools", found.Refused, "first", strings.Join(found.Examples, "; "))
+	}
+}
+
+// Drift returns the last comparison of each locked upstream, sorted by name. That of an upstream
+// which has not been called under the current configuration has only the name.
+func (e *Engine) Drift() (all []telemetry.Drift) {
+	s, d := e.Current(), &e.comparisons.drift
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(s.Lock)) {
+		found, compared := d.byUpstream[name]
+		if !compared || d.generation != s.Generation {
+			found.Drift = telemetry.Drift{Upstream: name}
+		}
+		all = append(all, found.Drift)
+	}
+	return all
+}

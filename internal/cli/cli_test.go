@@ -2,17 +2,22 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"mcp-gateway/internal/cli/demo/sample"
+	gt "mcp-gateway/internal/test/gatewaytest"
 )
 
 func TestMain(m *testing.M) {
@@ -24,6 +29,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata",
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "capture": capture, "occupy": occupy, "expand": expand, "diagnostics": diagnostics, "graph": graph,
+			"offers": offers,
 		},
 	})
 }
@@ -75,4 +81,25 @@ func graph(ts *testscript.TestScript, _ bool, args []string) {
 	server := httptest.NewServer(sample.NewGraph(sample.GraphOptions{}))
 	ts.Defer(server.Close)
 	ts.Setenv(args[0], server.URL+sample.Path)
+}
+
+// offers VARIABLE FILE runs a server until the script ends, and keeps its URL. The server lists the
+// tools that FILE holds at the time, with the caller's tenant in place of TENANT. Without the file it fails.
+func offers(ts *testscript.TestScript, _ bool, args []string) {
+	path := ts.MkAbs(args[1])
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tools, err := os.ReadFile(path)
+		if err != nil {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		request, result := gt.Request{Request: r, Message: gt.JSON(body)}, `{"protocolVersion":"2025-11-25","capabilities":{"tools":{}}}`
+		if request.Message.Text("method") == "tools/list" {
+			result = fmt.Sprintf(`{"tools":%s}`, strings.ReplaceAll(string(tools), "TENANT", r.Header.Get("X-Auth-Tenant")))
+		}
+		gt.Result(result)(w, request)
+	}))
+	ts.Defer(server.Close)
+	ts.Setenv(args[0], server.URL)
 }

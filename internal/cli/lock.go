@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,7 +20,8 @@ func newLock() *cobra.Command {
 write them to the file that the policy's lock key names. The gateway then shows
 clients only what is in that file. This needs the policy's secrets, and calls no tool.
 
---check writes nothing. It prints what differs, and exits with 1 if anything does.`,
+--check writes nothing. It prints what differs, and exits with 1 if anything does,
+or if a server cannot be asked.`,
 		Example: `  mcp-gateway lock --config gateway.yaml
   mcp-gateway lock --config gateway.yaml --check
   mcp-gateway lock --config gateway.yaml --as '{"roles": ["admin"]}'`,
@@ -59,6 +61,9 @@ func checkLock(cmd *cobra.Command, r *inspect.Renewal) error {
 			return err
 		}
 		return fmt.Errorf("the servers differ from %s; if the changes are good, run this without --check", r.Path)
+	}
+	if r.Kept != nil {
+		return fmt.Errorf("these upstreams could not be compared with %s: %s", r.Path, strings.Join(r.Kept, ", "))
 	}
 	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s is up to date: %s\n", r.Path, r.Summary())
 	return err

@@ -24,11 +24,11 @@ type Renewal struct {
 	// Path is the lock file's. Unreadable says why that is missing or damaged, or is nil.
 	Path       string
 	Unreadable error
+	// Kept lists the upstreams that could not be listed, and keep their entries.
+	Kept []string
 
 	before, after lock.File
-	// kept lists the upstreams that could not be listed, and keep their entries.
-	kept    []string
-	secrets *Secrets
+	secrets       *Secrets
 }
 
 // RenewLock lists each upstream that belongs in the lock of the policy at path.
@@ -97,7 +97,7 @@ func (r *Renewal) survey(ctx context.Context, s *rehearsal, as string) error {
 	if alone != nil {
 		r.warnf(policy.Source{}, "only one tenant reaches %s, so no two tenants' lists were compared; run this again when a second one does", strings.Join(alone, ", "))
 	}
-	if len(r.kept) > 0 && len(r.kept) == len(surveys) {
+	if len(r.Kept) > 0 && len(r.Kept) == len(surveys) {
 		r.errorf(policy.Source{}, "no upstream could be listed")
 	}
 	return nil
@@ -119,7 +119,7 @@ func (r *Renewal) takeUp(s *rehearsal, each *survey) (listed bool) {
 			r.errorf(at, "%s; to go on without it, give it lock: false", why)
 		} else {
 			r.warnf(at, "%s; it keeps its entry", why)
-			r.kept = append(r.kept, name)
+			r.Kept = append(r.Kept, name)
 		}
 		r.blame(name)
 		return false
@@ -154,8 +154,8 @@ func (r *Renewal) Summary() string {
 		tools += len(server.Names(lock.Tools))
 	}
 	summary := counted(len(r.after), "upstream") + ", " + counted(tools, "tool")
-	if r.kept != nil {
-		summary += "; not reached: " + strings.Join(r.kept, ", ")
+	if r.Kept != nil {
+		summary += "; not reached: " + strings.Join(r.Kept, ", ")
 	}
 	return summary
 }

@@ -16,6 +16,7 @@ require (
 	github.com/prometheus/client_golang v1.25.0
 	github.com/rogpeppe/go-internal v1.16.0
 	github.com/spf13/cobra v1.10.2
+	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
 	github.com/valkey-io/valkey-go v1.0.80
 	go.etcd.io/bbolt v1.5.0
 	go.opentelemetry.io/otel v1.48.0

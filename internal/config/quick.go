@@ -44,8 +44,7 @@ routes:
 }
 
 func (q Quick) upstream() string {
-	// The "$${" that Quote writes already loads as a literal brace.
-	literal := func(text string) string { return Quote(strings.ReplaceAll(template.Escape(text), "${{", "${")) }
+	literal := func(text string) string { return strconv.Quote(EscapeTemplate(text)) }
 	if q.Command == nil {
 		var headers []string
 		for _, header := range q.Headers {
@@ -69,3 +68,10 @@ func (q Quick) upstream() string {
 
 // Quote returns a YAML scalar that loads as exactly text. Go's escapes are valid in YAML.
 func Quote(text string) string { return strconv.Quote(strings.ReplaceAll(text, "${", "$${")) }
+
+// EscapeTemplate returns what loads as exactly text in a place that takes variables and placeholders.
+// The result still has to be quoted for YAML.
+func EscapeTemplate(text string) string {
+	// "$${" loads as a literal brace, so that brace is not doubled.
+	return strings.ReplaceAll(template.Escape(text), "${{", "$${")
+}

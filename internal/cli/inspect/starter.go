@@ -55,7 +55,7 @@ type suggestion struct {
 func listURL(ctx context.Context, url string, headers []upstream.Header) (l *listing, sse bool, err error) {
 	quick := config.Quick{Listen: "127.0.0.1:0", Token: rand.Text(), URL: url, Headers: headers}
 	l, status, err := listQuick(ctx, quick)
-	if status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed {
+	if refusesPost(status) {
 		quick.SSE = true
 		l, status, sseErr := listQuick(ctx, quick)
 		if sseErr == nil {
@@ -66,6 +66,11 @@ func listURL(ctx context.Context, url string, headers []upstream.Header) (l *lis
 		}
 	}
 	return l, false, err
+}
+
+// refusesPost reports whether status is how a server of the old SSE transport answers a POST to its stream.
+func refusesPost(status int) bool {
+	return status == http.StatusBadRequest || status == http.StatusNotFound || status == http.StatusMethodNotAllowed
 }
 
 // listQuick lists the one upstream of quick. status is that of the HTTP answer that made it fail, if one did.

@@ -56,6 +56,16 @@ var gaps = map[string][]string{
 }
 
 func TestConformanceSuitePassesThroughAHeldSessionWhereverItApplies(t *testing.T) {
+	testBridgedConformance(t, replaceRequired(t, conformanceConfig, "{url: %q}", "{url: %q, sessions: held}"), gaps)
+}
+
+func TestConformanceSuitePassesThroughALockedCombinedRouteAsThroughAHeldSession(t *testing.T) {
+	config := replaceRequired(t, conformanceConfig, "  - path: /mcp\n", "  - {path: /mcp, mount: {all: {route: /member, prefix: false}}}\n  - path: /member\n")
+	testBridgedConformance(t, config+"lock: gateway.lock\n", gaps)
+}
+
+// testBridgedConformance runs the suite through a gateway that holds the session. config is like conformanceConfig.
+func testBridgedConformance(t *testing.T, config string, gaps map[string][]string) {
 	manual, err := os.ReadFile("../../../docs/held-sessions.md")
 	if err != nil {
 		t.Fatal(err)
@@ -64,7 +74,6 @@ func TestConformanceSuitePassesThroughAHeldSessionWhereverItApplies(t *testing.T
 		t.Run(revision, func(t *testing.T) {
 			// The server is a legacy one in both runs, so all of 2026-07-28 is the gateway's doing.
 			upstream, shim := startGoEverything(t, false), newTokenShim(t)
-			config := strings.Replace(conformanceConfig, "{url: %q}", "{url: %q, sessions: held}", 1)
 			shim.forwardTo(t, startGateway(t, fmt.Sprintf(config, shim.url, conformanceToken, upstream)).url, conformanceToken)
 			results, _ := runConformance(t, shim.url+"/mcp", revision)
 

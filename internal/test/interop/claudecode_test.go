@@ -27,11 +27,15 @@ func newClaudeCode(t *testing.T, h host) claudeCode {
 	return claudeCode{t, h, t.TempDir()}
 }
 
+// claudeLauncher returns the package's Node script for installs that ran no scripts.
+func claudeLauncher(t *testing.T) string {
+	t.Helper()
+	return nodeFile(t, "node_modules/@anthropic-ai/claude-code/cli-wrapper.cjs")
+}
+
 func (c claudeCode) command(args ...string) *exec.Cmd {
 	c.t.Helper()
-	// This is the package's launcher for installs that ran no scripts.
-	launcher := nodeFile(c.t, "node_modules/@anthropic-ai/claude-code/cli-wrapper.cjs")
-	cmd := c.host.command(c.t, node(c.t).Path, append([]string{launcher, "mcp"}, args...)...)
+	cmd := c.host.command(c.t, node(c.t).Path, append([]string{claudeLauncher(c.t), "mcp"}, args...)...)
 	cmd.Dir = c.home
 	cmd.Env = []string{"HOME=" + c.home, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_AUTOUPDATER=1"}
 	return cmd

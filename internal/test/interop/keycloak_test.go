@@ -186,11 +186,25 @@ func (u *keycloakUser) authorize(s *recipeSite) *brokerClient {
 	return s.authorize(u.userAgent, u.logIn)
 }
 
+// signInClaudeCode takes the user's steps in b, for the server that claude knows by that name and URL.
+func (u *keycloakUser) signInClaudeCode(claude claudeCode, b browser, server, url string) {
+	u.t.Helper()
+	login, link := claude.startLogin(server)
+	b.open(link)
+	b.shows("Claude Code", url)
+	b.follow(allowButton)
+	b.fill("#username", u.name)
+	b.fill("#password", keycloakPassword)
+	b.follow("#kc-login")
+	login.awaitSuccess(u.t)
+}
+
 // TestKeycloak shares one Keycloak among its parts, since a start is slow.
 // Each part has users of its own.
 func TestKeycloak(t *testing.T) {
 	k := startKeycloak(t)
 	t.Run("ClaudeCodeSignsInAndIsRevoked", k.testClaudeCode)
+	t.Run("Tutorial", k.testTutorial)
 	t.Run("RolesAndGroupsFollowEachRefresh", k.testRolesAndGroups)
 	t.Run("Revocation", k.testRevocation)
 	t.Run("RefreshTokensThatWorkOnce", k.testRotation)
@@ -207,14 +221,7 @@ func (k *keycloak) testClaudeCode(t *testing.T) {
 	claude.mcp("add", "--transport", "http", "notes", recipeRoute)
 	claude.lists("notes", "Needs authentication")
 
-	login, link := claude.startLogin("notes")
-	b.open(link)
-	b.shows("Claude Code", recipeRoute)
-	b.follow(allowButton)
-	b.fill("#username", user.name)
-	b.fill("#password", keycloakPassword)
-	b.follow("#kc-login")
-	login.awaitSuccess(t)
+	user.signInClaudeCode(claude, b, "notes", recipeRoute)
 	claude.lists("notes", "Connected")
 
 	// The browser still has its session at Keycloak, so the portal needs no password.

@@ -158,6 +158,12 @@ type brokerClient struct {
 // authorize registers a client and has user consent to it. atProvider is given
 // the provider's first page, and takes the user's steps there.
 func (s *recipeSite) authorize(user userAgent, atProvider func(webPage) webPage) *brokerClient {
+	user.t.Helper()
+	return s.authorizeFor(recipeRoute, user, atProvider)
+}
+
+// authorizeFor is [recipeSite.authorize] for the route at another URL.
+func (s *recipeSite) authorizeFor(route string, user userAgent, atProvider func(webPage) webPage) *brokerClient {
 	t := user.t
 	t.Helper()
 	c := &brokerClient{agent: newUserAgent(t, s.host), site: s}
@@ -169,7 +175,7 @@ func (s *recipeSite) authorize(user userAgent, atProvider func(webPage) webPage)
 		AuthURL: recipeURL + "/auth/authorize", TokenURL: recipeURL + "/auth/token", AuthStyle: oauth2.AuthStyleInParams,
 	}}
 	verifier := oauth2.GenerateVerifier()
-	consent := user.get(c.config.AuthCodeURL("state", oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", recipeRoute)))
+	consent := user.get(c.config.AuthCodeURL("state", oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", route)))
 	last := atProvider(user.submit(consent, "decision", map[string]string{"decision": "allow"}))
 	callback, err := url.Parse(last.header.Get("Location"))
 	if err != nil || !callback.Query().Has("code") {

@@ -70,15 +70,6 @@ func (r recipe) settings(t *testing.T, providerURL string) string {
 	return replaceRequired(t, settings.String(), "https://sso.corp.example", providerURL)
 }
 
-// replaceRequired replaces the first old in text, which must have one.
-func replaceRequired(t *testing.T, text, old, replacement string) string {
-	t.Helper()
-	if !strings.Contains(text, old) {
-		t.Fatalf("there is no %q in:\n%s", old, text)
-	}
-	return strings.Replace(text, old, replacement, 1)
-}
-
 // withLoginKey adds a line to auth.login in a recipe's settings.
 func withLoginKey(t *testing.T, settings, line string) string {
 	t.Helper()

@@ -24,12 +24,15 @@ type gateway struct {
 	url string // http://HOST:PORT
 }
 
-// startGateway serves config, and requires a clean exit when the test ends.
+// startGateway serves config, and requires a clean exit when the test ends. If config names a lock, it writes that first.
 func startGateway(t *testing.T, config string) gateway {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "gateway.yaml")
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		t.Fatal(err)
+	}
+	if strings.Contains(config, "\nlock: ") {
+		mustRun(t, command(t, gatewayBinary(t), "lock", "--config", file))
 	}
 	p := start(t, "the gateway", command(t, gatewayBinary(t), "serve", "--config", file))
 	address := p.awaitAddress(t)
@@ -141,4 +144,13 @@ func (s tokenShim) forwardTo(t *testing.T, target, token string) {
 		proxy.ServeHTTP(w, r)
 	})
 	s.server.Start()
+}
+
+// replaceRequired replaces the first old in text, which must have one.
+func replaceRequired(t *testing.T, text, old, replacement string) string {
+	t.Helper()
+	if !strings.Contains(text, old) {
+		t.Fatalf("there is no %q in:\n%s", old, text)
+	}
+	return strings.Replace(text, old, replacement, 1)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -25,6 +26,12 @@ type typeScriptOutcome struct {
 // typeScriptCalls makes the calls in one session of the TypeScript SDK's client.
 func typeScriptCalls(t *testing.T, url, token string, uses ...toolUse) []typeScriptOutcome {
 	t.Helper()
+	return typeScriptCallsBy(t, node(t), url, token, uses...)
+}
+
+// typeScriptCallsBy is [typeScriptCalls] with cmd, which runs Node and has no arguments for it yet.
+func typeScriptCallsBy(t *testing.T, cmd *exec.Cmd, url, token string, uses ...toolUse) []typeScriptOutcome {
+	t.Helper()
 	var calls []mcp.CallToolParams
 	for _, use := range uses {
 		calls = append(calls, mcp.CallToolParams{Name: use.tool, Arguments: use.arguments})
@@ -33,7 +40,7 @@ func typeScriptCalls(t *testing.T, url, token string, uses ...toolUse) []typeScr
 	if err != nil {
 		t.Fatal(err)
 	}
-	cmd := node(t, nodeFile(t, "sdk-client.js"), url, string(list))
+	cmd.Args = append(cmd.Args, nodeFile(t, "sdk-client.js"), url, string(list))
 	cmd.Env = append(cmd.Env, "TOKEN="+token)
 	output := mustRun(t, cmd)
 	var outcomes []typeScriptOutcome

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"golang.org/x/oauth2"
 )
 
 func TestACombinedRouteListsEighteenMembersBesideASilentOneAndOneThatIsDown(t *testing.T) {
@@ -46,7 +45,7 @@ func TestACombinedRouteListsEighteenMembersBesideASilentOneAndOneThatIsDown(t *t
 		token, &upstreams, &mounts, &routes))
 
 	began := time.Now()
-	session := connectModern(t, g.url+"/mcp", oauth2.StaticTokenSource(&oauth2.Token{AccessToken: token}))
+	session := connectSDK(t, g.url+"/mcp", token)
 	list, err := session.ListTools(t.Context(), nil)
 	if err != nil {
 		t.Fatal(err)

@@ -176,12 +176,18 @@ func (k *keycloak) testTutorial(t *testing.T) {
 	u := k.newTutorial(t)
 	read := func(path string) toolUse { return toolUse{"files_read_text_file", object{"path": u.srv + path}} }
 	recall, search := toolUse{"memory_read_graph", object{}}, toolUse{"wiki_search", object{}}
+	store := func(path, text string) {
+		if err := os.MkdirAll(filepath.Dir(u.srv+path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		putFile(t, u.srv+path, text)
+	}
 	remember := func(path, name string) {
-		putFile(t, u.srv+path, `{"type":"entity","name":"`+name+`","entityType":"plan","observations":[]}`)
+		store(path, `{"type":"entity","name":"`+name+`","entityType":"plan","observations":[]}`)
 	}
 
 	// One URL
-	putFile(t, u.srv+"/files/menu.txt", "soup")
+	store("/files/menu.txt", "soup")
 	remember("/memory.jsonl", "a shared plan")
 	putFile(t, filepath.Join(u.folder, ".mcp.json"), u.page.section(t, "One URL").blocks(t, "json")[0])
 	mustRun(t, u.shell(u.commands("One URL", 0)))
@@ -208,7 +214,7 @@ func (k *keycloak) testTutorial(t *testing.T) {
 	for tenant, user := range map[string]*keycloakUser{"acme": first, "globex": second} {
 		k.admin(t, http.MethodPost, "/groups", map[string]string{"name": tenant}, nil)
 		user.admin(http.MethodPut, "/groups/"+k.id(t, "/groups", "name", tenant), nil)
-		putFile(t, u.srv+"/files/"+tenant+"/plan.txt", "the file of "+tenant)
+		store("/files/"+tenant+"/plan.txt", "the file of "+tenant)
 		remember("/memory/"+tenant+"/memory.jsonl", "the plan of "+tenant)
 	}
 	u.edit(u.page.section(t, "A second tenant").blocks(t, "yaml")[0])

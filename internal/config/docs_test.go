@@ -54,6 +54,9 @@ var yamlBlock = regexp.MustCompile("(?ms)^( *)```ya?ml\r?\n(.*?)^ *```")
 func TestEveryYAMLBlockInTheManualLoads(t *testing.T) {
 	blocks := 0
 	for _, path := range filesIn(t, `^README\.md$|/.*\.md$`, "docs") {
+		if path == "docs/tutorial.md" {
+			continue // its blocks build on what init prints, so the interop tests run them in order
+		}
 		page, err := os.ReadFile(filepath.Join(repository, path))
 		if err != nil {
 			t.Fatal(err)
@@ -126,6 +129,7 @@ func loadBlock(block string) error {
 			descend(root, "tenants.ID.vars."+name[1]).SetString("sample")
 		}
 		layOver(descend(root, m[1]), fragment.Content[0])
+		declareMembers(root)
 		declareUpstreams(root)
 		whole, err := yaml.Marshal(root)
 		if err != nil {
@@ -133,7 +137,7 @@ func loadBlock(block string) error {
 		}
 		block = string(whole)
 	}
-	if _, err := loadOffline(block); err != nil {
+	if _, err := Load("gateway.yaml", Options{Content: []byte(block), Offline: true, WithoutLock: strings.Contains(block, "\nlock: "), LookupEnv: environment(nil)}); err != nil {
 		return fmt.Errorf("%w\nin:\n%s", err, block)
 	}
 	return nil
@@ -190,6 +194,17 @@ func layOver(base, fragment *yaml.Node) {
 			base.Content = append(base.Content, fragment.Content[i:i+2]...)
 		}
 		seen[key] = true
+	}
+}
+
+// declareMembers lets a fragment mount routes that it does not show.
+func declareMembers(root *yaml.Node) {
+	routes := valueOf(root, "routes")
+	for _, route := range routes.Content {
+		mount := cmp.Or(valueOf(route, "mount"), &yaml.Node{})
+		for i := 1; i < len(mount.Content); i += 2 {
+			routes.Content = append(routes.Content, parseNode("{upstream: NAME, path: "+mount.Content[i].Value+"}"))
+		}
 	}
 }
 

@@ -110,7 +110,7 @@ func (brokenLink) close() { panic("injected") }
 func TestAPanicInEndingASessionLeavesItsSlotFree(t *testing.T) {
 	pool := testPool(t)
 	from := sender{bridge: reloadWith(t, pool, "server")}
-	s, err := pool.join(sessionID{slot: "home", tenant: policy.DefaultTenant}, from, func(context.Context, sender, func(error)) (link, error) { return brokenLink{}, nil })
+	s, err := pool.join(sessionID{slot: "home", tenant: policy.DefaultTenant}, from, func(context.Context, sender, hooks) (link, error) { return brokenLink{}, nil })
 	if err != nil {
 		t.Fatal(err)
 	}

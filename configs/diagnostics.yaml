@@ -33,6 +33,7 @@ upstreams:
 
 routes:
   - path: /diagnostics/mcp
+    description: The job queue, for operators.
     upstream: diagnostics
     # One queue holds every tenant's jobs, and no argument selects a tenant.
     tenants: [ops]

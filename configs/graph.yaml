@@ -48,6 +48,7 @@ upstreams:
 
 routes:
   - path: /graph/mcp
+    description: Search in your team's code.
     upstream: graph
     tenants: [acme, globex]
     allow:

@@ -59,6 +59,7 @@ upstreams:
 
 routes:
   - path: /spawner/mcp
+    description: Workspaces in your team's namespace.
     upstream: spawner
     tenants: [acme, globex]
     # Left out, for admins too: the pod tools and template writes, which can make

@@ -28,18 +28,19 @@ func TestABareCallNeedsNoHandshake(t *testing.T) {
 }
 
 func TestTheBridgeAdvertisesOnlyWhatCrosses(t *testing.T) {
+	const capabilities = `{"tools":{"listChanged":true},"resources":{"listChanged":true}}`
 	onBothBridges(t, func(t *testing.T, b bridge) {
 		c := b.Caller(t, "dev-1", "acme")
 		for asked, given := range map[string]string{"2025-06-18": "2025-06-18", "2031-01-01": gt.Legacy} {
 			answer := c.Call("initialize", `{"protocolVersion":"`+asked+`","capabilities":{"sampling":{}}}`).OK(t)
 			equal(t, "session", answer.Session(), "")
-			equal(t, "result", answer.Message.At("result"), gt.JSON(`{"capabilities":{"tools":{},"resources":{}},"instructions":"be brief",`+
+			equal(t, "result", answer.Message.At("result"), gt.JSON(`{"capabilities":`+capabilities+`,"instructions":"be brief",`+
 				`"protocolVersion":"`+given+`","serverInfo":{"name":"toolbox","version":"1"}}`))
 		}
 		c.Post(`{"jsonrpc":"2.0","method":"notifications/initialized"}`).Want(t, 202, 0)
 		c.Post(`{"jsonrpc":"2.0","id":2,"result":{"forged":true}}`).Want(t, 202, 0)
 		c.Post(ping).OK(t)
-		c.Do(http.MethodGet, "").Want(t, 405, 0)
+		c.With("Accept", "application/json").Do(http.MethodGet, "").Want(t, 405, 0)
 		c.Do(http.MethodDelete, "").Want(t, 405, 0)
 		c.Call("logging/setLevel", `{"level":"debug"}`).Want(t, 200, -32601)
 		c.Call("resources/subscribe", `{"uri":"docs://acme/a"}`).Want(t, 200, -32601)
@@ -47,9 +48,8 @@ func TestTheBridgeAdvertisesOnlyWhatCrosses(t *testing.T) {
 
 		modern := c.Speaking(gt.Modern)
 		result := modern.Call("server/discover", `{}`).OK(t).Message.At("result")
-		equal(t, "capabilities", result.At("capabilities"), `{"tools":{},"resources":{}}`)
+		equal(t, "capabilities", result.At("capabilities"), capabilities)
 		holds(t, result.At("supportedVersions"), gt.Modern, gt.Legacy)
-		modern.Call("subscriptions/listen", `{"notifications":{}}`).Want(t, 404, -32601)
 
 		seen := seenBy(t, c)
 		lacks(t, seen, "sampling", "forged", "setLevel", "subscri", "discover", "ttl")

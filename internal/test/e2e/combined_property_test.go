@@ -23,11 +23,13 @@ func (c chooser) member(key string) string {
 	}
 	who := func() string { return c.one("", "", "who: {roles: admin}, ", "who: {tenants: acme}, ") }
 	rule := c.one(`{pin: "{tenant}"}`, `{one_of: ["{tenant}", shared]}`, `{forbid: true}`, `{within: "/srv/{tenant}"}`, `{match: "[a-z]+", optional: true}`)
+	// The confinement names what the first entry allows, since one that can never match does not load.
+	first := tools()
 	return fmt.Sprintf("  - path: /%s\n    upstream: %[1]s\n", key) +
 		c.one("", "", "    tenants: acme\n", "    dedicated: {globex: spare}\n") +
-		"    allow: [{" + who() + "tools: " + tools() + "}, {" + who() + "tools: " + tools() + "}]\n" +
+		"    allow: [{" + who() + "tools: " + first + "}, {" + who() + "tools: " + tools() + "}]\n" +
 		c.one("", "    deny: {"+who()+"tools: "+c.one("write", `"*_*"`)+"}\n") +
-		c.one("", "    confine: {"+who()+"tools: "+tools()+", arguments: {owner: "+rule+"}"+c.one("", ", other_arguments: forbid")+"}\n")
+		c.one("", "    confine: {"+who()+"tools: "+c.one(first, `"*"`)+", arguments: {owner: "+rule+"}"+c.one("", ", other_arguments: forbid")+"}\n")
 }
 
 func (c chooser) policy() string {
@@ -52,19 +54,27 @@ func TestACallIsDecidedAndSentAlikeByEveryWay(t *testing.T) {
 	s := startShelves(t, choose.policy(), map[string]shelf{"a": offer, "b": offer, "spare": offer})
 	callers := []gt.Client{s.Caller(t, "dev-1", "acme"), s.Caller(t, "dev-2", "globex"), s.Caller(t, "op-1", "acme", "admin"), s.Caller(t, "op-2", "globex", "admin")}
 
-	// outcome words the decision on a call, and all that reached a server of it.
-	outcome := func(c gt.Client, name, arguments string) string {
-		line := s.Audit(c.Tool(name, arguments).RequestID())
-		text := line.Decision
-		if strings.HasPrefix(line.Reason, "argument_") || line.Reason == "denied" {
-			text += " " + line.Reason + " by " + line.Rule
-		}
+	type attempt struct{ requestID, sent string }
+	try := func(c gt.Client, name, arguments string) attempt {
+		a := attempt{requestID: c.Tool(name, arguments).RequestID()}
 		for _, call := range toolCalls(s.Upstream) {
-			text += fmt.Sprint(" sent ", call.URL.Path, call.Header["X-Auth-Tenant"], call.Message.At("params", "name"), call.Message.At("params", "arguments"))
+			a.sent += fmt.Sprint(" sent ", call.URL.Path, call.Header["X-Auth-Tenant"], call.Message.At("params", "name"), call.Message.At("params", "arguments"))
 		}
-		return text
+		return a
 	}
-	seen := map[string]int{}
+	// outcome words the decision on a call, and all that reached a server of it.
+	outcome := func(a attempt) string {
+		line := s.Audit(a.requestID)
+		if strings.HasPrefix(line.Reason, "argument_") || line.Reason == "denied" {
+			return line.Decision + " " + line.Reason + " by " + line.Rule + a.sent
+		}
+		return line.Decision + a.sent
+	}
+	type trial struct {
+		what                      string
+		direct, combined, wrapped attempt
+	}
+	var trials []trial
 	for range 30 {
 		file := choose.policy()
 		serveInstead(t, s.Gateway, file)
@@ -73,16 +83,25 @@ func TestACallIsDecidedAndSentAlikeByEveryWay(t *testing.T) {
 			key, name := choose.one("a", "b"), choose.one(append(propertyTools, "peek", "missing", "Read")...)
 			arguments := choose.one(`{}`, `{"owner":"acme"}`, `{"owner":"globex","note":"x"}`, `{"owner":"shared"}`, `{"Owner":"globex"}`,
 				`{"owner":"/srv/acme/x"}`, `{"owner":"/srv/acme/../globex"}`, `{"owner":null}`, `{"name":"b_write","arguments":{"owner":"acme"}}`)
-			direct := outcome(c.At("/"+key), name, arguments)
-			combined := outcome(c, key+"_"+name, arguments)
-			wrapped := outcome(c.At("/search"), "call_tool", fmt.Sprintf(`{"name":"%s_%s","arguments":%s}`, key, name, arguments))
-			if combined != direct || wrapped != direct {
-				t.Fatalf("%s of %s with %s\ndirectly: %s\ncombined: %s\nwrapped:  %s\n%s", name, key, arguments, direct, combined, wrapped, file)
-			}
-			for _, kind := range []string{"allow sent", "deny argument_", "deny denied", "/spare"} {
-				if strings.Contains(direct, kind) {
-					seen[kind]++
-				}
+			trials = append(trials, trial{
+				what:     fmt.Sprintf("%s of %s with %s, under\n%s", name, key, arguments, file),
+				direct:   try(c.At("/"+key), name, arguments),
+				combined: try(c, key+"_"+name, arguments),
+				wrapped:  try(c.At("/search"), "call_tool", fmt.Sprintf(`{"name":"%s_%s","arguments":%s}`, key, name, arguments)),
+			})
+		}
+	}
+
+	// The audit is read last, since each wait for a line would take a pause of its writer.
+	seen := map[string]int{}
+	for _, trial := range trials {
+		direct, combined, wrapped := outcome(trial.direct), outcome(trial.combined), outcome(trial.wrapped)
+		if combined != direct || wrapped != direct {
+			t.Fatalf("directly: %s\ncombined: %s\nwrapped:  %s\n%s", direct, combined, wrapped, trial.what)
+		}
+		for _, kind := range []string{"allow sent", "deny argument_", "deny denied", "/spare"} {
+			if strings.Contains(direct, kind) {
+				seen[kind]++
 			}
 		}
 	}

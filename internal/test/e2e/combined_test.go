@@ -290,7 +290,7 @@ func TestAListThatAReloadOvertakesFollowsTheNewRules(t *testing.T) {
 	asked, release := s.silence(t, "jobs")
 	list := listInBackground(t, s.Caller(t, "op-1", "ops"))
 	gt.Await(t, "a request to the slow server", asked)
-	serveInstead(t, s.Gateway, changed(t, combinedFile, "[search, get_note]", "search", "tenants: ops", "tenants: acme"))
+	serveInstead(t, s.Gateway, changed(t, combinedFile, "[search, get_note]", "search", "      - {tools: get_note, redact: payload}\n", "", "tenants: ops", "tenants: acme"))
 	release()
 	equal(t, "tools", namesIn(t, list()), "notes_search")
 }

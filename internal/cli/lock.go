@@ -60,12 +60,12 @@ func checkLock(cmd *cobra.Command, r *inspect.Renewal) error {
 		if _, err := fmt.Fprint(cmd.OutOrStdout(), changes); err != nil {
 			return err
 		}
-		return fmt.Errorf("the servers differ from %s; if the changes are good, run this without --check", r.Path)
+		return fmt.Errorf("the servers differ from %s; if the changes are good, run this without --check", r.Name)
 	}
 	if r.Kept != nil {
-		return fmt.Errorf("these upstreams could not be compared with %s: %s", r.Path, strings.Join(r.Kept, ", "))
+		return fmt.Errorf("these upstreams could not be compared with %s: %s", r.Name, strings.Join(r.Kept, ", "))
 	}
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s is up to date: %s\n", r.Path, r.Summary())
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%s is up to date: %s\n", r.Name, r.Summary())
 	return err
 }
 
@@ -73,6 +73,6 @@ func writeLock(cmd *cobra.Command, r *inspect.Renewal) error {
 	if err := r.Write(); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%swrote %s: %s\n", r.Changes(), r.Path, r.Summary())
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%swrote %s: %s\n", r.Changes(), r.Name, r.Summary())
 	return err
 }

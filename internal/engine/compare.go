@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -71,9 +72,14 @@ func (a *access) callerKey(fields ...string) string {
 	return seal.Digest(slices.Concat(fields, []string{c.Issuer, c.Subject, c.Tenant, seal.Digest(c.Roles...)})...)
 }
 
-// noteChange has the caller's next call compared again, after the server has told them that its tools have changed.
-func (all *comparisons) noteChange(a *access) {
-	all.changes.Set(a.callerKey(a.admission.Upstream), all.lastChange.Add(1))
+// overhear has the caller's next call compared again if a piece of their stream tells of a
+// changed list. Most streams pass unparsed, so it looks only for the word. A false
+// match costs one comparison, and after a miss comparisonLife still applies.
+func (all *comparisons) overhear(a *access, piece []byte) {
+	name := a.admission.Upstream
+	if all.engine.Current().Lock[name] != nil && bytes.Contains(piece, []byte("list_changed")) {
+		all.changes.Set(a.callerKey(name), all.lastChange.Add(1))
+	}
 }
 
 // vet returns the check of a place for the call x. It may run after x has ended, so it keeps only what does not change.

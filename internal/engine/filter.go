@@ -7,7 +7,6 @@ import (
 
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/lock"
-	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/overlay"
 	"mcp-gateway/internal/rawjson"
@@ -70,9 +69,6 @@ func (f *filter) message(ctx context.Context, m jsonrpc.Message) (none jsonrpc.M
 		return none, err
 	}
 	locked, rules, presented := f.current()
-	if locked != nil && m.Method == mcp.ToolsChanged {
-		f.exchange.engine.comparisons.noteChange(&f.exchange.access)
-	}
 	if rules != nil {
 		rules = rules.WithCheckpoint(func(int) error { return turn.Checkpoint() })
 	}

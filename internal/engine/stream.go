@@ -52,6 +52,7 @@ func (s *stream) Next() (mcp.Event, error) {
 	if ended := s.endedBy(); ended != nil {
 		return mcp.Event{}, ended
 	}
+	s.exchange.engine.comparisons.overhear(&s.exchange.access, event.Frame)
 	filter := s.exchange.filter
 	if err != nil || filter == nil || event.Message.Raw == nil {
 		return event, err

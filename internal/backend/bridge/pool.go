@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,6 +46,7 @@ type Pool struct {
 	flights  flights
 	watchers watchers
 	lastID   atomic.Int64
+	opened   atomic.Int64 // counts sessions
 	cleanups chan struct{}
 	catalog  *catalog.Catalog
 	// standing bounds the streams that hold a connection for a whole session. It
@@ -159,7 +161,7 @@ func (p *Pool) join(id sessionID, from sender, dial dialer) (*session, error) {
 
 	ctx, abort := context.WithCancelCause(context.Background())
 	stopTimer := p.clock.AfterFunc(b.Timeout, func() { abort(backend.ErrTimeout) })
-	s := &session{sessionID: id, serial: string(p.nextID()), bridge: b, users: 1, opened: now, abort: abort, ready: make(chan struct{}), gone: make(chan struct{})}
+	s := &session{sessionID: id, serial: strconv.FormatInt(p.opened.Add(1), 10), bridge: b, users: 1, opened: now, abort: abort, ready: make(chan struct{}), gone: make(chan struct{})}
 	s.retired = b.superseded && p.outdated(s) // then it serves only this call
 	p.bySlot[id.slot], p.all[s] = s, struct{}{}
 	p.count(s, 1)

@@ -21,12 +21,13 @@ const maxSurveys = 4
 // A Renewal is what the servers offer now, beside what the lock says.
 type Renewal struct {
 	Report
-	// Path is the lock file's. Unreadable says why that is missing or damaged, or is nil.
-	Path       string
+	// Name is the lock file's path, as the policy gives it. Unreadable says why that file is missing or damaged, or is nil.
+	Name       string
 	Unreadable error
 	// Kept lists the upstreams that could not be listed, and keep their entries.
 	Kept []string
 
+	path          string
 	before, after lock.File
 	secrets       *Secrets
 }
@@ -57,14 +58,14 @@ type survey struct {
 }
 
 func (r *Renewal) survey(ctx context.Context, s *rehearsal, as string) error {
-	if r.Path = s.LockPath; r.Path == "" {
+	if r.path, r.Name = s.LockPath, s.Relative(s.LockPath); r.path == "" {
 		return fmt.Errorf("%s names no lock; add the line: lock: gateway.lock", s.Path)
 	}
 	named, err := readLister(s.File, as)
 	if err != nil {
 		return err
 	}
-	r.before, r.Unreadable = lock.Read(r.Path)
+	r.before, r.Unreadable = lock.Read(r.path)
 	if r.Unreadable != nil && !errors.Is(r.Unreadable, fs.ErrNotExist) {
 		r.warnf(policy.Source{}, "the old lock is not used: %v", r.Unreadable)
 	}
@@ -142,7 +143,7 @@ func (r *Renewal) takeUp(s *rehearsal, each *survey) (listed bool) {
 }
 
 // Write replaces the lock file. The Renewal must not have failed.
-func (r *Renewal) Write() error { return lock.Write(r.Path, r.after.Encode()) }
+func (r *Renewal) Write() error { return lock.Write(r.path, r.after.Encode()) }
 
 // Changes words how the servers differ from the lock. It is empty if they do not.
 func (r *Renewal) Changes() string { return lockChanges(r.before, r.after, r.secrets) }

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"io/fs"
+	"path/filepath"
 	"slices"
 
 	"mcp-gateway/internal/lock"
@@ -60,6 +61,9 @@ func (d *decoder) readLock(n node) (_ lock.File, whole bool) {
 	all, err := lock.Parse(content)
 	if damage, ok := errors.AsType[*lock.ParseError](err); ok {
 		at := policy.Source{File: path, Line: damage.Line, Column: damage.Column}
+		if name := d.file.Relative(path); name != path {
+			at.File = filepath.Join(filepath.Dir(d.file.Path), name) // as the policy itself is named
+		}
 		d.problems = append(d.problems, policy.Problem{Source: at, Message: damage.Message + "; restore the lock, or run mcp-gateway lock"})
 	}
 	return all, err == nil

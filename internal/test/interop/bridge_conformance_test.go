@@ -26,7 +26,7 @@ var notApplicable = map[string][]exception{
 		{"logging is not advertised: a log line does not say whose call it belongs to", []string{
 			"logging-set-level", "tools-call-with-logging",
 		}},
-		{"subscriptions are not advertised: they need a stream that stays open", []string{
+		{"subscriptions to resources are not advertised: callers share the session, and an update does not say whose it is", []string{
 			"resources-subscribe", "resources-unsubscribe",
 		}},
 		{"they test a client's session, and clients get none", []string{
@@ -56,20 +56,30 @@ var gaps = map[string][]string{
 }
 
 func TestConformanceSuitePassesThroughAHeldSessionWhereverItApplies(t *testing.T) {
-	testBridgedConformance(t, replaceRequired(t, conformanceConfig, "{url: %q}", "{url: %q, sessions: held}"), gaps)
+	testBridgedConformance(t, replaceRequired(t, conformanceConfig, "{url: %q}", "{url: %q, sessions: held}"), "held-sessions.md", gaps)
 }
 
 func TestConformanceSuitePassesThroughALockedCombinedRouteAsThroughAHeldSession(t *testing.T) {
 	config := replaceRequired(t, conformanceConfig, "  - path: /mcp\n", "  - {path: /mcp, mount: {all: {route: /member, prefix: false}}}\n  - path: /member\n")
-	testBridgedConformance(t, config+"lock: gateway.lock\n", gaps)
+	lockedGaps := maps.Clone(gaps)
+	// These wait to hear of a tool or a prompt that the server adds, which the lock hides.
+	lockedGaps["server-stateless"] = []string{
+		"sep-2575-server-sends-prompts-list-changed-on-subscription", "sep-2575-server-sends-tools-list-changed-on-subscription",
+	}
+	testBridgedConformance(t, config+"lock: gateway.lock\n", "combined-routes.md", lockedGaps)
 }
 
 // testBridgedConformance runs the suite through a gateway that holds the session. config is like conformanceConfig.
-func testBridgedConformance(t *testing.T, config string, gaps map[string][]string) {
-	manual, err := os.ReadFile("../../../docs/held-sessions.md")
-	if err != nil {
-		t.Fatal(err)
+// page is the one of the manual that gives the counts.
+func testBridgedConformance(t *testing.T, config, page string, gaps map[string][]string) {
+	read := func(page string) string {
+		text, err := os.ReadFile("../../../docs/" + page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(text)
 	}
+	manual, counts := read("held-sessions.md"), read(page)
 	for _, revision := range slices.Sorted(maps.Keys(notApplicable)) {
 		t.Run(revision, func(t *testing.T) {
 			// The server is a legacy one in both runs, so all of 2026-07-28 is the gateway's doing.
@@ -83,7 +93,7 @@ func testBridgedConformance(t *testing.T, config string, gaps map[string][]strin
 					if s := results[name]; len(s) == 0 || s.clean() {
 						t.Errorf("%s passes or did not run, but is excused because %s", name, e.reason)
 					}
-					if !strings.Contains(string(manual), "`"+name+"`") {
+					if !strings.Contains(manual, "`"+name+"`") {
 						t.Errorf("the manual does not name %s", name)
 					}
 					delete(results, name)
@@ -93,13 +103,18 @@ func testBridgedConformance(t *testing.T, config string, gaps map[string][]strin
 				if s.clean() {
 					passing++
 				}
+				for _, c := range s {
+					if c.Status == "SKIPPED" {
+						t.Logf("%s skips %s", name, c.ID)
+					}
+				}
 				if !slices.Equal(s.faults(), gaps[name]) || s.count(statusSuccess) == 0 {
 					t.Errorf("%s fails in %q, want %q: %+v", name, s.faults(), gaps[name], s)
 				}
 			}
 			row := fmt.Sprintf("| %s | %d | %d | %d | %d |", revision, total, passing, total-len(results), len(results)-passing)
-			if t.Log(row); !strings.Contains(string(manual), row) {
-				t.Errorf("the manual lacks the row %s", row)
+			if t.Log(row); !strings.Contains(counts, row) {
+				t.Errorf("%s lacks the row %s", page, row)
 			}
 		})
 	}

@@ -103,11 +103,6 @@ func testBridgedConformance(t *testing.T, config, page string, gaps map[string][
 				if s.clean() {
 					passing++
 				}
-				for _, c := range s {
-					if c.Status == "SKIPPED" {
-						t.Logf("%s skips %s", name, c.ID)
-					}
-				}
 				if !slices.Equal(s.faults(), gaps[name]) || s.count(statusSuccess) == 0 {
 					t.Errorf("%s fails in %q, want %q: %+v", name, s.faults(), gaps[name], s)
 				}

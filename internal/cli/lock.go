@@ -73,6 +73,12 @@ func writeLock(cmd *cobra.Command, r *inspect.Renewal) error {
 	if err := r.Write(); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), "%swrote %s: %s\n", r.Changes(), r.Name, r.Summary())
-	return err
+	if _, err := fmt.Fprintf(cmd.OutOrStdout(), "%swrote %s: %s\n", r.Changes(), r.Name, r.Summary()); err != nil {
+		return err
+	}
+	if err := r.TryPolicy(); err != nil {
+		cmd.PrintErrln("the policy does not load with this lock:")
+		return err
+	}
+	return nil
 }

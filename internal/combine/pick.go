@@ -1,6 +1,8 @@
 package combine
 
 import (
+	"cmp"
+
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
@@ -69,7 +71,7 @@ func (r *Route) Pick(c *policy.Caller, method string, params []byte) Pick {
 	p.Decision = r.own.Decide(c, method, p.Params)
 	p.Decision.Filter, p.Params = nil, params // each member's own rules filter its part of a list
 	if p.Decision.Refusal == policy.RefusedTarget {
-		p.Decision.Cause = cause
+		p.Decision.Cause, p.Decision.Name = cause, cmp.Or(p.listed.Text, p.Decision.Name)
 	}
 	p.Reword(&p.Decision)
 	return p

@@ -3,6 +3,7 @@ package combine
 import (
 	"cmp"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -124,12 +125,13 @@ func Find(query string, tools [][]byte, checkpoint func() error) (result []byte,
 	return rawjson.Set(rawjson.Set(nil, "content", rawjson.List([][]byte{content})), "structuredContent", data), nil
 }
 
-// keywords returns the distinct words of a query in lower case, without the s of an English plural.
+// pluralEnding leaves "entit" of entity and entities, and "note" of notes. It spares short words such as key and ids.
+var pluralEnding = regexp.MustCompile(`^(.{4,})(?:ies|y)$|^(.{3,})s$`)
+
+// keywords returns the distinct words of a query in lower case, without the ending in which an English plural differs.
 func keywords(query string) (words []string) {
 	for word := range strings.FieldsFuncSeq(strings.ToLower(query), func(r rune) bool { return !unicode.In(r, unicode.L, unicode.N, unicode.M) }) {
-		if len(word) > len("ids") {
-			word = strings.TrimSuffix(word, "s")
-		}
+		word = pluralEnding.ReplaceAllString(word, "$1$2")
 		if len(words) < maxQueryWords && !slices.Contains(words, word) {
 			words = append(words, word)
 		}

@@ -24,12 +24,13 @@ func find(t *testing.T, query string, tools [][]byte) (names []string, matches s
 func TestTheBestMatchComesFirst(t *testing.T) {
 	tools := [][]byte{
 		[]byte(`{"name":"files_read","description":"Read a file. This does not create one."}`),
-		[]byte(`{"name":"tracker_create_issue_comment","description":"Add a comment."}`),
+		[]byte(`{"name":"tracker_create_issue_comment","description":"Add a comment to entries."}`),
 		[]byte(`{"name":"tracker_createIssue","description":"Open a ticket."}`),
 		[]byte(`{"name":"wiki_find","title":"Suche","description":"ページを検索します"}`),
 	}
 	for query, want := range map[string]string{
 		"Create ISSUES": "tracker_createIssue tracker_create_issue_comment files_read",
+		"entry":         "tracker_create_issue_comment",
 		"ticket":        "tracker_createIssue",
 		"検索":            "wiki_find",
 		"suche":         "wiki_find",

@@ -11,6 +11,7 @@ import (
 	"mcp-gateway/internal/combine"
 	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/mcp/jsonrpc"
 	"mcp-gateway/internal/mcp/stateless"
 	"mcp-gateway/internal/rawjson"
 )
@@ -19,6 +20,9 @@ import (
 
 // combinedInfo is the serverInfo of a combined route.
 const combinedInfo = mcp.ClientInfo
+
+// maxCombinedAttempts bounds how often one answer is made. After the last, release decides whether it may still be given.
+const maxCombinedAttempts = 3
 
 // entriesPerCheckpoint is how many entries are routed before other tenants get a turn.
 const entriesPerCheckpoint = 256
@@ -34,11 +38,30 @@ func (x *Exchange) serveCombined(ctx context.Context, r *backend.Request) (*mcp.
 		}
 	}
 	call, answer := stateless.Accept(r.Message, r.Header)
+	if answer != nil {
+		return answer, nil
+	}
+	// Asking the members changes nothing, so an answer that a reload has overtaken is made again.
+	for attempt := 1; ; attempt++ {
+		answer, err := x.answerCombined(ctx, call, r.Message)
+		current := x.engine.Current()
+		if err != nil || current == x.access.snapshot || attempt == maxCombinedAttempts {
+			return answer, err
+		}
+		var now access
+		if refusal := x.checkAccess(ctx, current, x.access.caller.Tenant, x.authenticate, &now); refusal != nil {
+			return nil, refusal
+		} else if now.route.Combined == nil || now.route.Combined.Search != x.access.route.Combined.Search {
+			return nil, accessEnded("")
+		}
+		x.access, x.record.Cause = now, ""
+	}
+}
+
+func (x *Exchange) answerCombined(ctx context.Context, call stateless.Call, m jsonrpc.Message) (*mcp.Answer, error) {
 	var result []byte
 	var err error
-	switch method := r.Message.Method; {
-	case answer != nil:
-		return answer, nil
+	switch method := m.Method; {
 	case call.Method.Bridge == mcp.Handshake:
 		profile, err := x.combinedProfile(ctx)
 		return call.Handshake(profile, true), err
@@ -51,7 +74,7 @@ func (x *Exchange) serveCombined(ctx context.Context, r *backend.Request) (*mcp.
 		})
 	case method == mcp.CallTool: // only find_tools is allowed without a member
 		err = x.withCombinedList(ctx, mcp.ListTools, func(tools [][]byte, turn *limit.Turn) (err error) {
-			result, err = combine.Find(combine.Query(r.Message.Params), tools, turn.Checkpoint)
+			result, err = combine.Find(combine.Query(m.Params), tools, turn.Checkpoint)
 			return err
 		})
 	default:
@@ -88,9 +111,9 @@ func (x *Exchange) combinedProfile(ctx context.Context) (mcp.Profile, error) {
 	}
 	for _, p := range parts {
 		profile, certain := mcp.ProfileOf(p.value), p.value != nil
-		for _, list := range mcp.ChangingLists[1:] {
+		for _, list := range mcp.ChangingLists {
 			// A member that has not answered yet may have all that its rules allow.
-			if (!certain || profile.Offers(list.Capability)) && p.route.Grants(p.caller, list.Kind) {
+			if list.Kind != "tool" && (!certain || profile.Offers(list.Capability)) && p.route.Grants(p.caller, list.Kind) {
 				combined.Capabilities = rawjson.Set(combined.Capabilities, list.Capability, []byte("{}"))
 				if !certain || profile.Offers("completions") {
 					combined.Capabilities = rawjson.Set(combined.Capabilities, "completions", []byte("{}"))
@@ -182,19 +205,11 @@ func (s *source) entries(method string, list []byte, turn *limit.Turn) (all []en
 	count := 0
 	for item := range rawjson.Elements(rawjson.At(s.overlay().Result(method, result), row.ListKey)) {
 		name, _ := rawjson.Text(rawjson.At(item, row.EntryKey))
-		// An entry is listed only if its name leads back to this member.
-		owner := s.member
-		switch {
-		case s.member == nil:
-		case kind == "resource":
-			owner = s.via.Combined.ReaderOf(s.caller, name)
-		default:
-			name = s.member.Listed(name)
-			owner, _ = s.via.Combined.Resolve(combine.Name{Kind: kind, Text: name})
-			item = rawjson.Set(item, row.EntryKey, rawjson.Quote(name))
-		}
-		if owner == s.member {
-			all = append(all, entry{name, item})
+		if listed, ok := s.listedName(kind, name); ok {
+			if listed != name {
+				item = rawjson.Set(item, row.EntryKey, rawjson.Quote(listed))
+			}
+			all = append(all, entry{listed, item})
 		}
 		if count++; count%entriesPerCheckpoint == 0 {
 			if err := turn.Checkpoint(); err != nil {
@@ -203,4 +218,17 @@ func (s *source) entries(method string, list []byte, turn *limit.Turn) (all []en
 		}
 	}
 	return all, nil
+}
+
+// listedName returns what clients call an entry of s. ok is false if that name or URI would lead to another member.
+func (s *source) listedName(kind, name string) (listed string, ok bool) {
+	if s.member == nil {
+		return name, true
+	}
+	if kind == "resource" {
+		return name, s.via.Combined.ReaderOf(s.caller, name) == s.member
+	}
+	listed = s.member.Listed(name)
+	owner, _ := s.via.Combined.Resolve(combine.Name{Kind: kind, Text: listed})
+	return listed, owner == s.member
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -23,7 +24,7 @@ import (
 // caller has comparisons of their own, since a server may show each other tools.
 
 const (
-	// comparisonLife is how long a comparison holds. After one has failed, the earlier one holds for comparisonRetry.
+	// comparisonLife is how long a comparison holds. After one has failed, there is no other for comparisonRetry.
 	comparisonLife  = time.Minute
 	comparisonRetry = 5 * time.Second
 	// comparisonTimeout bounds the listing of a server that has already started.
@@ -51,10 +52,15 @@ type comparison struct {
 	busy    chan struct{}
 	made    bool
 	until   time.Time
-	changes int64
+	changes changeCount
+	// failure is why no comparison has been made yet. Calls get it until then, and do not each wait for another try.
+	failure error
 	// unsafe holds the tools that must not be called there, sorted.
 	unsafe []string
 }
+
+// A changeCount differs from an earlier one if the server has since said that its tools have changed.
+type changeCount struct{ inSession, onStreams int64 }
 
 func newComparisons(e *Engine) *comparisons {
 	return &comparisons{
@@ -69,20 +75,28 @@ func newComparisons(e *Engine) *comparisons {
 // callerKey returns a digest of who is calling, and of fields.
 func (a *access) callerKey(fields ...string) string {
 	c := a.caller
-	return seal.Digest(slices.Concat(fields, []string{c.Issuer, c.Subject, c.Tenant, seal.Digest(c.Roles...)})...)
+	return seal.Digest(slices.Concat(fields, []string{c.Issuer, c.Subject, c.Tenant, c.Email, seal.Digest(c.Roles...), seal.Digest(c.Scopes...)})...)
 }
 
+// sessionKey is callerKey, and also covers the server and all that it is told of the caller.
+func (a *access) sessionKey(fields ...string) string {
+	session, _ := backend.HeldOf(a.server()).SessionKey(a.caller) // a caller who lacks a value is refused when the request is made
+	return a.callerKey(append(fields, session)...)
+}
+
+var toolsChangedMethod = regexp.MustCompile(`"method"\s*:\s*"notifications\\?/tools\\?/list_changed"`)
+
 // overhear has the caller's next call compared again if a piece of their stream tells of a
-// changed list. Most streams pass unparsed, so it looks only for the word. A false
+// changed list. Most streams pass unparsed, so it looks only for the method. A false
 // match costs one comparison, and after a miss comparisonLife still applies.
 func (all *comparisons) overhear(a *access, piece []byte) {
 	name := a.admission.Upstream
-	if all.engine.Current().Lock[name] != nil && bytes.Contains(piece, []byte("list_changed")) {
+	if all.engine.Current().Lock[name] != nil && bytes.Contains(piece, []byte("list_changed")) && toolsChangedMethod.Match(piece) {
 		all.changes.Set(a.callerKey(name), all.lastChange.Add(1))
 	}
 }
 
-// vet returns the check of a place for the call x. It may run after x has ended, so it keeps only what does not change.
+// vet returns the check of a place for the call x. It may run after x has ended, so it reads only what does not change.
 func (all *comparisons) vet(x *Exchange) func(context.Context, backend.Place) error {
 	a, tool, requestID, reservation := x.access, x.decision.Name, x.ID, x.reservation
 	return func(ctx context.Context, place backend.Place) error {
@@ -98,14 +112,14 @@ func (all *comparisons) vet(x *Exchange) func(context.Context, backend.Place) er
 				Message: "This tool has changed on its server since it was reviewed, so the call was not sent. The gateway's operator must renew the lock.",
 			}
 		}
-		return nil
+		return x.vetAccess(ctx, place)
 	}
 }
 
 // unsafeAt returns the tools that must not be called at place. It compares first, if that is due.
 func (all *comparisons) unsafeAt(ctx context.Context, a *access, place backend.Place, requestID string, call *limit.Reservation) ([]string, error) {
 	clock, name := all.engine.Clock, a.admission.Upstream
-	key := a.callerKey(strconv.Itoa(a.snapshot.Generation), name, place.ID)
+	key := a.sessionKey(strconv.Itoa(a.snapshot.Generation), name, place.ID, strconv.FormatBool(a.gatewayServes()))
 	c, _ := all.byPlace.ComputeIfAbsent(key, func() (*comparison, bool) { return &comparison{busy: make(chan struct{}, 1)}, false })
 	select {
 	case c.busy <- struct{}{}:
@@ -114,9 +128,9 @@ func (all *comparisons) unsafeAt(ctx context.Context, a *access, place backend.P
 		return nil, context.Cause(ctx)
 	}
 	heard, _ := all.changes.GetIfPresent(a.callerKey(name))
-	changes := place.Changes + heard
-	if c.made && c.changes == changes && clock.Now().Before(c.until) {
-		return c.unsafe, nil
+	changes := changeCount{place.Changes, heard}
+	if c.changes == changes && clock.Now().Before(c.until) {
+		return c.unsafe, c.failure
 	}
 
 	reservation := call.Sibling()
@@ -124,22 +138,31 @@ func (all *comparisons) unsafeAt(ctx context.Context, a *access, place backend.P
 	live, err := all.survey(ctx, &catalog.Client{
 		Backend: place.Backend, Caller: a.caller, RequestID: requestID, Reservation: reservation, Roots: true, Apps: true,
 	})
-	if err != nil && (!c.made || ctx.Err() != nil) {
+	locked := a.lock()
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
 		return nil, err
-	} else if err != nil {
+	case live != nil:
+		all.engine.Logger.Warn("only a server's tools could be compared with the lock", "upstream", name, "request_id", requestID, "error", err)
+		live.CopyAllButTools(locked)
+	case c.made:
 		all.engine.Logger.Warn("cannot compare a server with the lock; the last comparison holds", "upstream", name, "request_id", requestID, "error", err)
 		c.changes, c.until = changes, clock.Now().Add(comparisonRetry)
 		return c.unsafe, nil
+	default:
+		c.changes, c.until, c.failure = changes, clock.Now().Add(comparisonRetry), err
+		return nil, err
 	}
 	turn, err := reservation.Turn(ctx, limit.HeavySize)
 	defer turn.End()
 	if err != nil {
 		return nil, err
 	}
-	locked := a.lock()
 	// A held session shows fewer capabilities than a passed one, and one upstream can be reached in both ways.
 	live.Profile.Capabilities = locked.Profile.Capabilities
-	c.made, c.changes, c.until, c.unsafe = true, changes, clock.Now().Add(comparisonLife), lock.Unsafe(locked, live)
+	c.made, c.failure = true, nil
+	c.changes, c.until, c.unsafe = changes, clock.Now().Add(comparisonLife), lock.Unsafe(locked, live)
 	all.byPlace.Set(key, c) // so that it is weighed again
 	all.drift.report(all.engine, a, lock.Compare(locked, live), c.unsafe)
 	return c.unsafe, nil

@@ -24,6 +24,9 @@ func (x *Exchange) prepare(ctx context.Context) (*backend.Request, *Refusal) {
 	if x.Route.Combined != nil {
 		r.Via = x.Route.Path
 	}
+	if x.access.gatewayServes() {
+		r.Vet = x.vetAccess
+	}
 	if r.Verb == mcp.Post {
 		var refusal *Refusal
 		if r.Message, refusal = x.outboundMessage(ctx); refusal != nil {

@@ -78,11 +78,7 @@ func (x *Exchange) gather(ctx context.Context, method string) (parts []part, rel
 		}
 		room -= len(p.value)
 	}
-	if ctx.Err() != nil {
-		return nil, release, context.Cause(ctx)
-	}
-	parts, err := x.underCurrentPolicy(ctx, parts)
-	return parts, release, err
+	return parts, release, context.Cause(ctx)
 }
 
 // contributesTo reports whether the rules of s allow the caller anything that method tells of.
@@ -111,16 +107,15 @@ func handshakeValue(p mcp.Profile) []byte {
 
 // inquire begins to ask a member's server, unless its own rate forbids that. The tenant's rate has been charged.
 func (x *Exchange) inquire(ctx context.Context, s *source, method string) *inquiry {
-	held := backend.HeldOf(s.server())
-	session, err := held.SessionKey(s.caller)
+	q := &inquiry{
+		key: s.sessionKey(method), method: method, backend: backend.HeldOf(s.server()), caller: s.caller,
+		requestID: x.ID, reservation: x.reservation.Sibling(), done: make(chan struct{}),
+	}
 	for _, charge := range withoutTenantRate(s.route.Charges(s.caller, method, &policy.Decision{})) {
 		if x.engine.limits.rates.Take(ctx, charge.Whose, charge.Key, charge.Rate.Count, charge.Rate.Per) > 0 {
-			err = errRateReached
+			q.fail(errRateReached)
+			return q
 		}
-	}
-	q := &inquiry{
-		key: s.callerKey(session, method), method: method, backend: held, caller: s.caller,
-		requestID: x.ID, reservation: x.reservation.Sibling(), done: make(chan struct{}), err: err,
 	}
 	x.engine.inquiries.start(q)
 	return q
@@ -147,29 +142,4 @@ func (x *Exchange) noteMember(m *combine.Member, outcome string, cause error) {
 	}
 	text := cause.Error()
 	x.record.Cause += m.Key + " was " + outcome + ": " + text[:min(len(text), longestCause)]
-}
-
-// underCurrentPolicy moves the call to the configuration that is served now, if that has
-// changed while the members were asked. The parts are then filtered by the new rules.
-func (x *Exchange) underCurrentPolicy(ctx context.Context, parts []part) ([]part, error) {
-	current := x.engine.Current()
-	if current == x.access.snapshot {
-		return parts, nil
-	}
-	var now access
-	if refusal := x.checkAccess(ctx, current, x.access.caller.Tenant, x.authenticate, &now); refusal != nil {
-		return nil, refusal
-	} else if now.route.Combined == nil {
-		return nil, accessEnded("")
-	}
-	x.access = now
-	var kept []part
-	for _, s := range now.sources() {
-		i := slices.IndexFunc(parts, func(p part) bool { return p.route.Path == s.route.Path && p.admission.Upstream == s.admission.Upstream })
-		// An upstream that has just been locked must not show its own text.
-		if i >= 0 && (s.lock() == nil || parts[i].lock() != nil) {
-			kept = append(kept, part{source: s, value: parts[i].value})
-		}
-	}
-	return kept, nil
 }

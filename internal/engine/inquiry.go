@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"sync"
@@ -24,6 +25,8 @@ const (
 	// inquiryTimeout bounds an inquiry, and maxLateInquiries those of a tenant that no list waits for any more.
 	inquiryTimeout   = time.Minute
 	maxLateInquiries = 64
+	// lastAnswerLife is how long a last answer can stand in for the server's.
+	lastAnswerLife = time.Hour
 	// maxLastAnswers bounds how many last answers are known, at about 200 bytes each, and maxLastAnswerBytes their text.
 	maxLastAnswers     = 100_000
 	maxLastAnswerBytes = 32 << 20
@@ -38,6 +41,8 @@ type inquiry struct {
 	requestID   string
 	reservation *limit.Reservation
 	cancel      context.CancelFunc
+	// unhook is set once the inquiry is late. It undoes the cancelling at a shutdown.
+	unhook func() bool
 
 	// value and err are set before done is closed.
 	done  chan struct{}
@@ -45,10 +50,22 @@ type inquiry struct {
 	err   error
 }
 
+// fail ends an inquiry that has not been started.
+func (q *inquiry) fail(err error) {
+	q.err = err
+	close(q.done)
+}
+
+// A lastAnswer names the text of an answer, and says when that came.
+type lastAnswer struct {
+	sum [sha256.Size]byte
+	at  time.Time
+}
+
 // inquiries runs inquiries, and remembers each caller's last answers. Callers who got the same answer share one copy.
 type inquiries struct {
 	engine  *Engine
-	last    *otter.Cache[string, [sha256.Size]byte]
+	last    *otter.Cache[string, lastAnswer]
 	answers *otter.Cache[[sha256.Size]byte, []byte]
 
 	mu sync.Mutex // guards late, and is held while an inquiry ends
@@ -60,27 +77,24 @@ type inquiries struct {
 func newInquiries(e *Engine) *inquiries {
 	return &inquiries{
 		engine: e, late: map[string]*inquiry{},
-		last: otter.Must(&otter.Options[string, [sha256.Size]byte]{MaximumSize: maxLastAnswers}),
+		last: otter.Must(&otter.Options[string, lastAnswer]{MaximumSize: maxLastAnswers}),
 		answers: otter.Must(&otter.Options[[sha256.Size]byte, []byte]{
 			MaximumWeight: maxLastAnswerBytes, Weigher: func(_ [sha256.Size]byte, value []byte) uint32 { return uint32(150 + cap(value)) },
 		}),
 	}
 }
 
-// start runs q, unless it has an error already. It does not ask again a server that still owes the same answer.
+// start runs q. It does not ask again a server that still owes the same answer.
 func (all *inquiries) start(q *inquiry) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.late[q.key] != nil {
-		q.err = errTooSlow
-	}
-	if q.err != nil {
-		close(q.done)
+		q.fail(errTooSlow)
 		return
 	}
 	e := all.engine
 	var ctx context.Context
-	ctx, q.cancel = context.WithCancel(e.stopped)
+	ctx, q.cancel = context.WithCancel(context.Background())
 	stopTimer := e.Clock.AfterFunc(inquiryTimeout, q.cancel)
 	q.reservation.Retain()
 	go func() {
@@ -107,10 +121,12 @@ func (all *inquiries) finish(q *inquiry) {
 	isNews := false
 	if q.err == nil {
 		sum := sha256.Sum256(q.value)
-		earlier, _ := all.last.GetIfPresent(q.key)
-		all.last.Set(q.key, sum)
+		isNews = !bytes.Equal(all.lastAnswer(q.key), q.value)
+		all.last.Set(q.key, lastAnswer{sum, all.engine.Clock.Now()})
 		all.answers.SetIfAbsent(sum, q.value)
-		isNews = earlier != sum
+	} else if q.method == mcp.ListResources {
+		// Resources are data, and the failure may be the server's refusal of this caller.
+		all.last.Invalidate(q.key)
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -118,6 +134,7 @@ func (all *inquiries) finish(q *inquiry) {
 	if all.late[q.key] != q {
 		return
 	}
+	q.unhook()
 	delete(all.late, q.key)
 	all.lateSlots.Release(q.caller.Tenant)
 	if list := mcp.ListOf(q.method); list != nil && isNews {
@@ -139,7 +156,7 @@ func (all *inquiries) await(ctx context.Context, q *inquiry) ([]byte, error) {
 	default:
 	}
 	if all.late[q.key] == nil && all.lateSlots.Take(q.caller.Tenant, maxLateInquiries) {
-		all.late[q.key] = q
+		all.late[q.key], q.unhook = q, context.AfterFunc(all.engine.stopped, q.cancel)
 	} else {
 		q.cancel()
 	}
@@ -148,7 +165,10 @@ func (all *inquiries) await(ctx context.Context, q *inquiry) ([]byte, error) {
 
 // lastAnswer returns the last answer to an inquiry of this key, or nil. It is shared, and must not be changed.
 func (all *inquiries) lastAnswer(key string) []byte {
-	sum, _ := all.last.GetIfPresent(key)
-	value, _ := all.answers.GetIfPresent(sum)
+	last, ok := all.last.GetIfPresent(key)
+	if !ok || all.engine.Clock.Now().Sub(last.at) > lastAnswerLife {
+		return nil
+	}
+	value, _ := all.answers.GetIfPresent(last.sum)
 	return value
 }

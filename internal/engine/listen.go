@@ -38,7 +38,7 @@ type listener struct {
 	// shown is the access that the client's lists stand for.
 	shown access
 
-	mu      sync.Mutex // guards the rest, and is never held while another lock is taken
+	mu      sync.Mutex // guards the rest; while it is held, no lock but the clock's is taken
 	latest  access
 	changed map[*mcp.ChangingList]bool
 	paused  bool

@@ -14,6 +14,32 @@ import (
 
 // listDiffers reports whether a caller's list may be another under one access than under the other. It asks no server.
 func (x *Exchange) listDiffers(ctx context.Context, list *mcp.ChangingList, before, now *access) (bool, error) {
+	if list.Kind == "tool" && (before.searches() || now.searches()) {
+		return before.searches() != now.searches() || !bytes.Equal(before.searchTools(), now.searchTools()), nil
+	}
+	return x.entriesDiffer(ctx, list, before, now)
+}
+
+func (a *access) searches() bool { return a.route.Combined != nil && a.route.Combined.Search }
+
+// combinedAnswerHolds reports whether what a combined route has answered by itself would be the same under now.
+func (x *Exchange) combinedAnswerHolds(ctx context.Context, now *access) bool {
+	if x.lostRole(now) {
+		return false
+	}
+	asked := mcp.ListOf(x.Request.Message.Method) // nil for a handshake or a search, which may draw on any list
+	for i := range mcp.ChangingLists {
+		if list := &mcp.ChangingLists[i]; asked == nil || asked == list {
+			if differs, err := x.entriesDiffer(ctx, list, &x.access, now); differs || err != nil {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// entriesDiffer is listDiffers for the servers' own entries, also where a search stands in for them.
+func (x *Exchange) entriesDiffer(ctx context.Context, list *mcp.ChangingList, before, now *access) (bool, error) {
 	turn, err := x.reservation.Turn(ctx, limit.HeavySize) // a reload wakes every stream at once
 	defer turn.End()
 	if err != nil {
@@ -31,10 +57,6 @@ func (x *Exchange) listDiffers(ctx context.Context, list *mcp.ChangingList, befo
 // the gateway decides: the session that is asked, the caller's rules and the overlay.
 func (a *access) listDigest(list *mcp.ChangingList, turn *limit.Turn) ([]byte, error) {
 	sum := sha256.New()
-	if combined := a.route.Combined; combined != nil && combined.Search && list.Kind == "tool" {
-		sum.Write(a.searchTools())
-		return sum.Sum(nil), nil
-	}
 	for _, s := range a.sources() {
 		if !s.route.Grants(s.caller, list.Kind) {
 			continue

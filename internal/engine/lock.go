@@ -20,7 +20,8 @@ func (a *access) lock() *lock.Server { return a.snapshot.Lock[a.admission.Upstre
 func (x *Exchange) serveLocked(ctx context.Context, r *backend.Request) (*mcp.Answer, error) {
 	a, method := &x.access, x.Request.Method()
 	list, known := a.knownList(r.Message.Method)
-	if !known && (method.Bridge != mcp.Handshake || !a.gatewayServes()) {
+	greets := method.Bridge == mcp.Handshake && a.gatewayServes()
+	if !known && !greets {
 		if method.Access == mcp.ByTool {
 			r.Vet = x.engine.comparisons.vet(x)
 		}
@@ -32,7 +33,7 @@ func (x *Exchange) serveLocked(ctx context.Context, r *backend.Request) (*mcp.An
 	}
 	profile := a.lock().Profile
 	profile.Info = stateless.Info(profile, a.admission.Upstream)
-	if !known {
+	if greets {
 		return call.Handshake(profile, true), nil
 	}
 	if err := x.reservation.AwaitAnswer(ctx, backend.AnswerCopies*len(list)); err != nil {
@@ -51,7 +52,7 @@ func (a *access) knownList(method string) (list []byte, known bool) {
 		return stateless.CallableTools(locked.List(kind)), true
 	case recorded:
 		return locked.List(kind), true
-	case method == mcp.ListResources && !(locked.Profile.Offers("resources") && a.route.Grants(a.caller, "resource")):
+	case method == mcp.ListResources && (!locked.Profile.Offers("resources") || !a.route.Grants(a.caller, "resource")):
 		// Resources are data, and so are not locked. But clients list them when they
 		// connect, and that should start no process if the list can only be empty.
 		return []byte("[]"), true

@@ -10,7 +10,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"mcp-gateway/authn"
+	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/lock"
+	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
 )
@@ -173,14 +176,43 @@ func (x *Exchange) stillAllowed(ctx context.Context, s *live.Snapshot, identify 
 		return accessEnded(string(d.Reason))
 	}
 	if now.route.Combined != nil {
-		return nil // gather has applied the members' rules
+		if !x.combinedAnswerHolds(ctx, &now) {
+			return accessEnded("")
+		}
+		return nil
 	}
 	needsFilter := x.filter == nil && d.Filter != nil // and the answer may be passing unread
-	if needsFilter || x.lostRole(&now) || x.redirected(&now, &d) || x.assertionChanged(&now) || !rawjson.Same(d.Params, x.decision.Params) {
+	if needsFilter || x.newlyLocked(&now) || x.lostRole(&now) || x.redirected(&now, &d) || x.assertionChanged(&now) || !rawjson.Same(d.Params, x.decision.Params) {
 		return accessEnded("")
 	}
 	if x.filter != nil {
 		x.filter.update(&now, d.Filter)
+	}
+	return nil
+}
+
+// newlyLocked reports whether the answer is the server's own text, where a lock's would now take its place.
+func (x *Exchange) newlyLocked(now *access) bool {
+	_, isLockedList := lock.KindOf(x.Request.Message.Method)
+	return x.access.lock() == nil && now.lock() != nil && (isLockedList || x.Request.Method().Bridge == mcp.Handshake)
+}
+
+// recheckIfReloaded is for a call that has waited: for its server's answer, or before it could be sent.
+// A caller whose token has run out meanwhile is still served.
+func (x *Exchange) recheckIfReloaded(ctx context.Context) *Refusal {
+	if x.engine.Current() != x.access.snapshot {
+		if refusal := x.recheck(ctx); refusal != nil && refusal.Reason != reasonTokenExpired {
+			return refusal
+		}
+	}
+	return nil
+}
+
+// vetAccess is the Vet of a call that may wait for a session, a process or a comparison.
+// It keeps a call from being sent after the permission for it has ended.
+func (x *Exchange) vetAccess(ctx context.Context, _ backend.Place) error {
+	if refusal := x.recheckIfReloaded(ctx); refusal != nil {
+		return refusal
 	}
 	return nil
 }

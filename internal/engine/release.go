@@ -11,11 +11,8 @@ import (
 
 // release makes the server's answer fit for the caller, unless they have lost access meanwhile.
 func (x *Exchange) release(ctx context.Context) (*mcp.Answer, *Refusal) {
-	if x.engine.Current() != x.access.snapshot {
-		// A caller whose token ran out while the server worked still gets the answer.
-		if refusal := x.recheck(ctx); refusal != nil && refusal.Reason != reasonTokenExpired {
-			return nil, refusal
-		}
+	if refusal := x.recheckIfReloaded(ctx); refusal != nil {
+		return nil, refusal
 	}
 	a := x.answer
 	if a.Session != "" {

@@ -97,7 +97,7 @@ func quoted(name string) string {
 
 // Unsafe returns the tools of locked that must not be called on live, sorted. Each
 // takes other input than was reviewed, is no longer read-only, or has become
-// destructive. A tool that live lacks is not among them: the server will refuse it.
+// destructive. A tool that live lacks is not among them, since nothing is known against it.
 func Unsafe(locked, live *Server) (names []string) {
 	for _, name := range locked.Names(Tools) {
 		was, is := locked.entries[Tools][name], live.entries[Tools][name]

@@ -106,6 +106,11 @@ func (s *Server) Add(k Kind, entry []byte) error {
 	return nil
 }
 
+// CopyAllButTools gives s, which is still being built, the other entries of from in place of its own.
+func (s *Server) CopyAllButTools(from *Server) {
+	s.entries[Prompts], s.entries[Templates] = from.entries[Prompts], from.entries[Templates]
+}
+
 // Names returns the names of the entries of kind k, sorted.
 func (s *Server) Names(k Kind) []string { return slices.Sorted(maps.Keys(s.entries[k])) }
 

@@ -19,6 +19,7 @@ const (
 )
 
 // Survey connects, and returns all that a lock records of the server. Close must be called afterwards.
+// If it has got the tools before it fails, it returns a server that has them beside the error.
 func (c *Client) Survey(ctx context.Context) (*lock.Server, error) {
 	profile, err := c.Connect(ctx)
 	if err != nil {
@@ -27,7 +28,10 @@ func (c *Client) Survey(ctx context.Context) (*lock.Server, error) {
 	s := lock.NewServer(profile)
 	for k := range lock.Kinds {
 		if err := c.collect(ctx, profile, k.Method(), func(entry []byte) error { return s.Add(k, entry) }); err != nil {
-			return nil, err
+			if k == lock.Tools { // they are asked for first
+				return nil, err
+			}
+			return s, err
 		}
 	}
 	return s, nil

@@ -46,7 +46,7 @@ func (s *scope) resolve(spelling string, own map[string]Text) Part {
 	case kind == "input":
 		v := s.variables.forInput(name, s.Getenv)
 		if v.Value == "" && s.inputDefaults[name] != "" {
-			v.Value, v.moved = s.inputDefaults[name], true
+			v.Value = s.inputDefaults[name]
 		}
 		return s.require(v)
 	case kind != "" && kind != "env":

@@ -8,8 +8,8 @@ import (
 )
 
 // WriteEnv makes a file at path that only its owner can read. A POSIX shell that
-// reads the file gets token in TokenVariable, and each value that was moved out
-// of the list. WriteEnv fails if path exists.
+// reads the file gets token in TokenVariable, and each variable that is not
+// inherited. WriteEnv fails if path exists.
 func (l *List) WriteEnv(path, token string) error {
 	var script strings.Builder
 	script.WriteString("# The gateway's secrets. Keep this file out of version control.\n")
@@ -20,10 +20,14 @@ func (l *List) WriteEnv(path, token string) error {
 	written := map[*Variable]bool{}
 	for _, server := range l.Servers {
 		for _, v := range server.Variables {
-			if v.moved && !written[v] {
+			switch {
+			case written[v]:
+			case v.inherited || v.Value == "":
+				fmt.Fprintf(&script, "# Set %q yourself.\n", v.Name)
+			default:
 				export(v.Name, v.Value)
-				written[v] = true
 			}
+			written[v] = true
 		}
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

@@ -132,6 +132,28 @@ func TestOrdinaryArgumentsStayAsTheyAre(t *testing.T) {
 	}
 }
 
+func TestALineForAShellKeepsItsProgramInSight(t *testing.T) {
+	list := mustParse(t, `{"mcpServers": {"a": {"command": "sh", "args": ["-c", "KEY=hunter2 exec server --password hunter3"]}}}`)
+	const want = "[sh -c KEY=${MCP_A_ARG2} exec server --password ${MCP_A_ARG2_2}]"
+	if got := fmt.Sprint(list.Servers[0].Command); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestTheEnvFileSavesInputsAndNamesWhatItLeavesOut(t *testing.T) {
+	env := environment(t.TempDir())
+	env.Getenv = func(name string) string { return "value-of-" + name }
+	list, err := parse("list.json", []byte(`{"servers": {"a": {"command": "server", "env": {"A": "${input:key}", "B": "${env:OWN}"}}}}`), env)
+	path := filepath.Join(env.Dir, "gateway.env")
+	if err == nil {
+		err = list.WriteEnv(path, "the-token")
+	}
+	script, _ := os.ReadFile(path)
+	if want := "export MCP_INPUT_KEY='value-of-MCP_INPUT_KEY'\n# Set \"OWN\" yourself.\n"; err != nil || !strings.HasSuffix(string(script), want) {
+		t.Errorf("got %s (%v), want it to end in %s", script, err, want)
+	}
+}
+
 func TestKeysAreValidAndDistinct(t *testing.T) {
 	var servers []*Server
 	for _, name := range []string{"My Files", "my-files", "auth", "Café", "日本語", "io.github.example/a-very-long-name-for-a-server"} {

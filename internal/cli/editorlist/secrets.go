@@ -46,7 +46,8 @@ var secretPatterns = compileAll(
 )
 
 var (
-	secretOption = regexp.MustCompile(`^-` + secretName + `$|^-[ktP]$`)
+	secretOption         = regexp.MustCompile(`^-` + secretName + `$|^-[ktP]$`)
+	shell, commandOption = regexp.MustCompile(`^(?:ba|da|z)?sh$`), regexp.MustCompile(`^-[a-z]*c$`)
 	// Programs that take a header take it as NAME: VALUE, or as a name and then a value.
 	headerOption = regexp.MustCompile(`^(?:-H|--?headers?)$`)
 	headerName   = regexp.MustCompile(`^[\w-]+(?:[:=] *|$)`)
@@ -72,6 +73,13 @@ func compileAll(patterns ...string) (compiled []*regexp.Regexp) {
 func secretsInArgument(program, previous, text string) []span {
 	switch short := len(previous) == 2; {
 	case short && portOrTransport.MatchString(text), strings.HasPrefix(text, "--"):
+	case shell.MatchString(filepath.Base(program)) && commandOption.MatchString(previous):
+		// With a space before it, a line that starts with NAME=VALUE is not taken for one long setting.
+		spans := secretsIn(" " + text)
+		for i, s := range spans {
+			spans[i] = span{max(s.start-1, 0), s.end - 1}
+		}
+		return spans
 	case previous == "-p" && filepath.Base(program) == "npx": // that names a package
 	case previous == "-t" && filepath.Base(program) == "docker": // that takes no value
 	case previous == "-p", secretOption.MatchString(previous), secretHeader.MatchString(previous):

@@ -18,8 +18,8 @@ type Variable struct {
 	Value string
 	// Origin says where the user finds the value.
 	Origin string
-	// moved says that the value was in the list, and not in the environment.
-	moved bool
+	// inherited says that the list names a variable of the user's own environment, which is theirs to keep set.
+	inherited bool
 }
 
 // variables gives out the variables of one list, so that no name has two values.
@@ -36,7 +36,7 @@ func newVariables() *variables {
 
 func (vs *variables) fromEnvironment(name string, getenv func(string) string) *Variable {
 	if vs.byName[name] == nil {
-		vs.byName[name] = &Variable{Name: name, Value: getenv(name), Origin: "from your environment, as in the editor"}
+		vs.byName[name] = &Variable{Name: name, Value: getenv(name), Origin: "from your own environment; --write-env does not save it", inherited: true}
 	}
 	return vs.byName[name]
 }
@@ -72,7 +72,7 @@ func (vs *variables) hideSecrets(server *Server) {
 		*t = replaceSpans(*t, find, func(secret string) *Variable {
 			// The variable for GITHUB_TOKEN of the server github is MCP_GITHUB_TOKEN.
 			v := vs.create(server.Key + "_" + strings.TrimPrefix(strings.ToLower(label), server.Key+"_"))
-			v.Value, v.moved, v.Origin = secret, true, fmt.Sprintf("%s of %.60q", place, server.Name)
+			v.Value, v.Origin = secret, fmt.Sprintf("%s of %.60q", place, server.Name)
 			if secret != t.value() {
 				v.Origin = "the hidden part of " + v.Origin
 			}

@@ -91,7 +91,11 @@ func surveyAs(ctx context.Context, server *upstream.Upstream, caller *policy.Cal
 	defer cancel()
 	client := newLister(server, caller)
 	defer client.Close(ctx)
-	return client.Survey(ctx)
+	offered, err := client.Survey(ctx)
+	if err != nil {
+		return nil, err // a part of the lists must not be taken for the whole
+	}
+	return offered, nil
 }
 
 // newLister returns a client that claims what editors do, since some servers list more tools to those.

@@ -27,15 +27,15 @@ type Renewal struct {
 	// Kept lists the upstreams that could not be listed, and keep their entries.
 	Kept []string
 
-	path          string
-	before, after lock.File
-	secrets       *Secrets
+	path, policyPath string
+	before, after    lock.File
+	secrets          *Secrets
 }
 
 // RenewLock lists each upstream that belongs in the lock of the policy at path.
 // It writes nothing. as is as for CheckLive.
 func RenewLock(ctx context.Context, path, as string) (*Renewal, error) {
-	r := &Renewal{secrets: &Secrets{}, after: lock.File{}}
+	r := &Renewal{secrets: &Secrets{}, after: lock.File{}, policyPath: path}
 	options := r.secrets.watch()
 	options.WithoutLock = true
 	s, err := rehearse(path, options)
@@ -144,6 +144,15 @@ func (r *Renewal) takeUp(s *rehearsal, each *survey) (listed bool) {
 
 // Write replaces the lock file. The Renewal must not have failed.
 func (r *Renewal) Write() error { return lock.Write(r.path, r.after.Encode()) }
+
+// TryPolicy loads the policy with the lock that Write has written. A server's new tool can clash with a name of the policy's.
+func (r *Renewal) TryPolicy() error {
+	s, err := rehearse(r.policyPath, config.Options{})
+	if err == nil {
+		s.closeAndExplain(&Report{}, r.secrets)
+	}
+	return err
+}
 
 // Changes words how the servers differ from the lock. It is empty if they do not.
 func (r *Renewal) Changes() string { return lockChanges(r.before, r.after, r.secrets) }

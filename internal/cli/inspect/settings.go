@@ -15,7 +15,7 @@ import (
 // changedSettings names the keys that differ in ways that trying callers cannot
 // show. For a route that has no row, it names the rules as well: the edit touched nobody who was tried.
 func changedSettings(before, after *config.File, hasRow map[string]bool) (keys []string) {
-	old, current := settings(before, hasRow), settings(after, hasRow)
+	old, current := settings(before, after, hasRow), settings(after, before, hasRow)
 	all := maps.Clone(old)
 	maps.Copy(all, current)
 	tenants := map[string][]string{}
@@ -46,7 +46,10 @@ func render(value any) string {
 	return sources.ReplaceAllString(string(text), "")
 }
 
-func settings(f *config.File, hasRow map[string]bool) map[string]string {
+// settings returns the settings of f as text. other is the file that it is compared with.
+func settings(f, other *config.File, hasRow map[string]bool) map[string]string {
+	// The two files are often in different checkouts, and an absolute path may lead into either.
+	relative := func(path string) string { return other.Relative(f.Relative(path)) }
 	all := map[string]string{}
 	add := func(key string, value any) {
 		if !reflect.ValueOf(value).IsZero() {
@@ -56,8 +59,8 @@ func settings(f *config.File, hasRow map[string]bool) map[string]string {
 	add("admin.who", f.AdminWho)
 	add("admin.listen", f.AdminListen)
 	add("trusted_proxies", f.TrustedProxies)
-	add("tls", [2]string{f.Relative(f.TLS.CertFile), f.Relative(f.TLS.KeyFile)})
-	add("audit", [2]any{f.Relative(f.AuditPath), f.AuditRequired})
+	add("tls", [2]string{relative(f.TLS.CertFile), relative(f.TLS.KeyFile)})
+	add("audit", [2]any{relative(f.AuditPath), f.AuditRequired})
 	add("public_url", f.PublicURL)
 	add("listen", f.Listen)
 	add("allowed_origins", f.AllowedOrigins)
@@ -66,7 +69,7 @@ func settings(f *config.File, hasRow map[string]bool) map[string]string {
 	add("limits", f.Limits)
 	add("auth.login", f.Login)
 	for _, issuer := range f.Auth.Issuers {
-		issuer.JWKSFile, issuer.CAFile = f.Relative(issuer.JWKSFile), f.Relative(issuer.CAFile)
+		issuer.JWKSFile, issuer.CAFile = relative(issuer.JWKSFile), relative(issuer.CAFile)
 		add("the issuer "+issuer.URL, issuer)
 		add("the issuer "+issuer.URL, f.ScopePrefixes[issuer.URL])
 	}
@@ -78,9 +81,9 @@ func settings(f *config.File, hasRow map[string]bool) map[string]string {
 		add("the entry of "+token, true)
 	}
 	for _, u := range f.Upstreams {
-		u.Dir, u.Command = f.Relative(u.Dir), slices.Clone(u.Command)
+		u.Dir, u.Command = relative(u.Dir), slices.Clone(u.Command)
 		if u.Command != nil {
-			u.Command[0] = f.Relative(u.Command[0])
+			u.Command[0] = relative(u.Command[0])
 		}
 		add("upstreams."+u.Name, u)
 		add("upstreams."+u.Name, f.Overlays[u.Name])

@@ -49,7 +49,7 @@ type Snapshot struct {
 type Route struct {
 	*policy.Route
 	Path, URL string
-	// Scopes is those that a client should ask for. On a combined route, it needs only the route's own.
+	// Scopes is those that a client should ask for. On a combined route they include the members', though only the route's own are needed to get in.
 	Scopes []string
 	// Combined is nil on a plain route.
 	Combined *combine.Route

@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	gt "mcp-gateway/internal/test/gatewaytest"
 )
@@ -115,6 +114,9 @@ func TestAnAbsentMemberAndAHiddenToolReadLikeAnUnknownName(t *testing.T) {
 	for _, name := range []string{"notes_wipe", "jobs_retry", "other_search", "search", "notes_", "_search", "NOTES_search", "notes_notes_search"} {
 		answer := c.Tool(name, `{}`).Want(t, 200, -32602)
 		equal(t, "the message", answer.Message.Text("error", "message"), "Unknown tool: "+name)
+		if line := s.Audit(answer.RequestID()); line.Via == "" {
+			equal(t, "the audited name", line.Name, name)
+		}
 		s.Upstream.None(t)
 	}
 	for _, params := range []string{`{"name":"notes_search","Name":"jobs_retry"}`, `{"name":"notes_search","Name":"wipe"}`, `{"name":["notes_search"]}`} {
@@ -209,108 +211,6 @@ func TestAReadGoesToTheFirstMemberThatAllowsIt(t *testing.T) {
 	s.Upstream.Take()
 	// The member jobs would allow this URI, but it does not admit acme.
 	denied(t, s.Gateway, s.Caller(t, "dev-1", "acme").Call("resources/read", `{"uri":"docs://globex/b"}`), "not_allowed")
-}
-
-func TestAMemberThatIsDownFailsOnlyItsOwnCalls(t *testing.T) {
-	s := startCombined(t, "tenants: ops", "tenants: [ops, acme]")
-	before := s.Caller(t, "op-1", "ops")
-	equal(t, "before", toolsOf(t, before), "jobs_retry jobs_search notes_get_note notes_search")
-	s.change("jobs", func(jobs *shelf) { jobs.instead = answering(500, "the database password is wrong") })
-
-	answer := before.Call("tools/list", `{}`)
-	equal(t, "for a caller who has listed", listed(t, answer, "tools"), "jobs_retry jobs_search notes_get_note notes_search")
-	holds(t, s.Audit(answer.RequestID()).Cause, "jobs was served from its last answer")
-	// One caller's last list is shown to nobody else, since a server may list by who asks.
-	for _, c := range []gt.Client{s.Caller(t, "op-1", "acme"), s.Caller(t, "op-2", "ops"), s.Caller(t, "op-1", "ops", "viewer")} {
-		answer = c.Call("tools/list", `{}`)
-		equal(t, "for another caller", listed(t, answer, "tools"), "notes_get_note notes_search")
-		holds(t, s.Audit(answer.RequestID()).Cause, "jobs was left out")
-	}
-
-	text := toolError(t, before.Tool("jobs_retry", `{}`))
-	holds(t, text, `\"jobs\"`)
-	lacks(t, text, "password", s.Upstream.URL)
-	before.Tool("notes_search", `{}`).OK(t)
-}
-
-// silence has a server take requests without answering, until release is called. asked gets a value for each.
-func (s *shelves) silence(t *testing.T, name string) (asked <-chan struct{}, release func()) {
-	arrived, released := make(chan struct{}, 16), make(chan struct{})
-	s.change(name, func(server *shelf) {
-		usual := *server
-		server.instead = func(w http.ResponseWriter, r gt.Request) {
-			arrived <- struct{}{}
-			select {
-			case <-released:
-				usual.serve(w, r)
-			case <-r.Context().Done():
-			case <-t.Context().Done():
-			}
-		}
-	})
-	return arrived, func() {
-		s.change(name, func(server *shelf) { server.instead = nil })
-		close(released)
-	}
-}
-
-// listInBackground asks for the tools, and returns a function that waits for the answer.
-func listInBackground(t *testing.T, c gt.Client) func() gt.JSON {
-	answers := make(chan string, 1)
-	go func() {
-		body, err := post(t.Context(), c, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)
-		if err != nil {
-			t.Error(err)
-		}
-		answers <- body
-	}()
-	return func() gt.JSON { return gt.JSON(gt.Await(t, "the list", answers)).At("result", "tools") }
-}
-
-func TestASlowMemberIsLeftOutAndAnnouncedWhenItAnswers(t *testing.T) {
-	s := startCombined(t)
-	c := s.Caller(t, "op-1", "ops")
-	s.change("jobs", func(jobs *shelf) { jobs.instead = answering(500, "") })
-	toolsOf(t, c) // The member notes now has a last answer, so the test does not race it against the clock.
-	s.clock.Advance(time.Minute)
-	asked, release := s.silence(t, "jobs")
-	stream := c.Open(http.MethodGet, "")
-	list := listInBackground(t, c)
-	gt.Await(t, "a request to the slow server", asked)
-	s.clock.Advance(2 * time.Second)
-	equal(t, "in time", namesIn(t, list()), "notes_get_note notes_search")
-
-	release()
-	stream.Until("notifications/tools/list_changed")
-	equal(t, "afterwards", toolsOf(t, c), "jobs_retry jobs_search notes_get_note notes_search")
-}
-
-func TestAListThatAReloadOvertakesFollowsTheNewRules(t *testing.T) {
-	s := startCombined(t)
-	asked, release := s.silence(t, "jobs")
-	list := listInBackground(t, s.Caller(t, "op-1", "ops"))
-	gt.Await(t, "a request to the slow server", asked)
-	serveInstead(t, s.Gateway, changed(t, combinedFile, "[search, get_note]", "search", "      - {tools: get_note, redact: payload}\n", "", "tenants: ops", "tenants: acme"))
-	release()
-	equal(t, "tools", namesIn(t, list()), "notes_search")
-}
-
-func TestAnAnswerIsWithheldIfItsMemberIsUnmountedMeanwhile(t *testing.T) {
-	s := startCombined(t)
-	c := s.Caller(t, "op-1", "ops")
-	c.Tool("jobs_retry", `{}`).OK(t)
-	s.change("jobs", func(jobs *shelf) {
-		usual := *jobs
-		jobs.instead = func(w http.ResponseWriter, r gt.Request) {
-			if r.Message.Text("method") == "tools/call" {
-				serveInstead(t, s.Gateway, strings.Replace(combinedFile, ", jobs: /jobs}", "}", 1))
-			}
-			usual.serve(w, r)
-		}
-	})
-	answer := c.Tool("jobs_retry", `{}`)
-	equal(t, "the status", answer.Status, 403)
-	lacks(t, answer.Body, "top secret")
 }
 
 func TestABadMountLeavesTheLastGoodPolicy(t *testing.T) {

@@ -121,6 +121,34 @@ func (s *shelves) change(name string, alter func(*shelf)) {
 	s.byName[name] = server
 }
 
+// intercept has handle answer one method of a server. It gets the server's usual handler.
+func (s *shelves) intercept(name, method string, handle func(usual gt.Handler) gt.Handler) {
+	s.change(name, func(server *shelf) {
+		usual := *server
+		server.instead = func(w http.ResponseWriter, r gt.Request) {
+			if r.Message.Text("method") == method {
+				handle(usual.serve)(w, r)
+			} else {
+				usual.serve(w, r)
+			}
+		}
+	})
+}
+
+// refuse has a server answer one method with an HTTP status.
+func (s *shelves) refuse(name, method string, status int) {
+	s.intercept(name, method, func(gt.Handler) gt.Handler { return answering(status, "") })
+}
+
+// reloadDuring has the gateway take up file while a server first works on method.
+func (s *shelves) reloadDuring(t *testing.T, name, method, file string) {
+	reload := sync.OnceFunc(func() { serveInstead(t, s.Gateway, file) })
+	s.intercept(name, method, func(usual gt.Handler) gt.Handler {
+		reload()
+		return usual
+	})
+}
+
 // listed returns the names or URIs in the answer to a method that lists, joined by spaces.
 func listed(t *testing.T, answer gt.Answer, key string) string {
 	t.Helper()

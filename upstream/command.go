@@ -35,16 +35,15 @@ func newCommand(config Config, env Environment) (c *command, err error) {
 		return nil, errors.New("with command, there is no url, host, tls, headers or assertion; the caller is named in _meta")
 	}
 	c = &command{perCaller: config.PerCaller, sendsIdentity: !config.NoIdentityHeaders, homes: filepath.Join(env.StateDir, "homes", config.Name)}
-	parse := func(source string) *template.Template {
-		t, problem := template.Parse(source)
+	parsed := func(t *template.Template, problem error) *template.Template {
 		err = errors.Join(err, problem)
 		return t
 	}
 	for _, argument := range config.Command {
-		c.arguments = append(c.arguments, parse(argument))
+		c.arguments = append(c.arguments, parsed(template.Parse(argument)))
 	}
 	if config.Dir != "" {
-		c.dir = parse(config.Dir)
+		c.dir = parsed(template.Parse(config.Dir))
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Env)) {
 		if name == "HOME" {
@@ -52,7 +51,7 @@ func newCommand(config Config, env Environment) (c *command, err error) {
 		} else if !variableName.MatchString(name) {
 			return nil, fmt.Errorf("env: %q cannot be the name of a variable", name)
 		}
-		c.env = append(c.env, namedTemplate{name, parse(config.Env[name])})
+		c.env = append(c.env, namedTemplate{name, parsed(template.ParseWithCredential(config.Env[name]))})
 	}
 	return c, err
 }
@@ -73,7 +72,7 @@ func (c *command) home(caller *policy.Caller) string {
 func (c *command) Spec(caller *policy.Caller) (spec process.Spec, home string, err error) {
 	home = c.home(caller)
 	render := func(t *template.Template) string {
-		text, problem := t.Text(caller, t.Auto())
+		text, problem := t.Text(withCredential{caller}, t.Auto())
 		err = cmp.Or(err, problem)
 		return text
 	}
@@ -93,6 +92,9 @@ func (c *command) Spec(caller *policy.Caller) (spec process.Spec, home string, e
 	}
 	return spec, home, err
 }
+
+// NeedsCredential implements bridge.Command.
+func (c *command) NeedsCredential() bool { return placesCredential(c.env) }
 
 // Identity implements bridge.Command.
 func (c *command) Identity(caller *policy.Caller, requestID string) (meta []byte) {

@@ -15,9 +15,11 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"mcp-gateway/internal/attached"
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/backend/http1"
 	"mcp-gateway/internal/mcp"
+	"mcp-gateway/internal/seal"
 	"mcp-gateway/policy"
 )
 
@@ -93,7 +95,9 @@ func (s *httpServer) newRequest(r *backend.Request) (*http1.Request, error) {
 		header = append(header, mcp.Header{Name: mcp.HeaderSession, Value: r.Session})
 	}
 	owner := r.Caller.Tenant
-	if s.shared {
+	if credential := attached.Of(r.Caller); credential != nil && credential.Personal {
+		owner = seal.Digest(r.Caller.Tenant, r.Caller.Issuer, r.Caller.Subject)
+	} else if s.shared {
 		owner = policy.AnyTenant // no tenant has this id
 	}
 	return &http1.Request{
@@ -166,7 +170,7 @@ func (s *httpServer) RoundTrip(ctx context.Context, r *backend.Request) (respons
 func (s *httpServer) send(ctx context.Context, to *replica, request *http1.Request, r *backend.Request) (_ *backend.Response, err error) {
 	if r.Vet != nil {
 		only := &backend.HTTP{Transport: oneReplica{s, to}, Limits: s.limits}
-		if err := r.Vet(ctx, backend.Place{ID: to.id, Backend: only}); err != nil {
+		if err := r.Vet(ctx, backend.Place{ID: to.id, Backend: only, Caller: r.Caller}); err != nil {
 			return nil, err
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"mcp-gateway/internal/attached"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/template"
 	"mcp-gateway/policy"
@@ -21,6 +22,8 @@ type identity struct {
 	standard  bool // the X-Auth-* headers are sent
 	headers   []namedTemplate
 	assertion *asserter
+	// needsCredential says that one of headers has the caller's credential.
+	needsCredential bool
 }
 
 type namedTemplate struct {
@@ -64,12 +67,13 @@ func newIdentity(config Config, env Environment, pool *Pool) (*identity, error) 
 		if err != nil {
 			return nil, err
 		}
-		value, err := template.Parse(header.Value)
+		value, err := template.ParseWithCredential(header.Value)
 		if err != nil || !httpguts.ValidHeaderFieldValue(header.Value) {
 			return nil, fmt.Errorf("the value of the header %s has a line break, a control character or a bad placeholder", name)
 		}
 		id.headers = append(id.headers, namedTemplate{name, value})
 	}
+	id.needsCredential = placesCredential(id.headers)
 	if config.Assertion != nil {
 		name, err := claim(cmp.Or(config.Assertion.Header, defaultAssertionHeader))
 		if err != nil {
@@ -85,6 +89,9 @@ func newIdentity(config Config, env Environment, pool *Pool) (*identity, error) 
 var headerMode = template.Mode{Lists: true, Escape: escapeValue}
 
 func (id *identity) appendHeaders(headers []mcp.Header, c *policy.Caller) ([]mcp.Header, error) {
+	if id.needsCredential && attached.Of(c) == nil {
+		return nil, attached.ErrMissing
+	}
 	headers, err := id.appendPlain(headers, c)
 	if err != nil || id.assertion == nil {
 		return headers, err
@@ -93,8 +100,11 @@ func (id *identity) appendHeaders(headers []mcp.Header, c *policy.Caller) ([]mcp
 	return append(headers, assertion), err
 }
 
-// told returns all that the upstream is told of c, apart from what changes with time.
+// told returns all that the upstream is told of c, apart from the credential and what changes with time.
 func (id *identity) told(c *policy.Caller) (told []string, err error) {
+	if id.needsCredential {
+		c = attached.With(c, nil)
+	}
 	headers, err := id.appendPlain(nil, c)
 	for _, header := range headers {
 		told = append(told, header.Value)
@@ -116,7 +126,7 @@ func (id *identity) appendPlain(headers []mcp.Header, c *policy.Caller) ([]mcp.H
 		}
 	}
 	for _, header := range id.headers {
-		value, err := header.value.Text(c, headerMode)
+		value, err := header.value.Text(withCredential{c}, headerMode)
 		if err != nil {
 			return nil, err
 		}

@@ -49,6 +49,8 @@ type Place struct {
 	Changes int64
 	// Backend reaches this place and no other.
 	Backend Backend
+	// Caller is that of the request, with the credential that it carries.
+	Caller *policy.Caller
 }
 
 // A Request is what the gateway has decided to send. It is built from scratch,
@@ -110,6 +112,9 @@ func Invalid(err error) error { return InvalidError{err} }
 
 // A StatusError is an HTTP status that must not be passed on to a client.
 type StatusError int
+
+// ErrUnauthorized is a 401. The server has not acted on the request, so it may be sent again with another credential.
+const ErrUnauthorized StatusError = 401
 
 func (e StatusError) Error() string { return fmt.Sprintf("the upstream answered %d", int(e)) }
 

@@ -17,7 +17,7 @@ var valueText = regexp.MustCompile(`^[A-Za-z0-9._@-]*$`)
 func (d *decoder) warnOfCollisions(n node, sources ...string) {
 	var templates []*template.Template
 	for _, source := range sources {
-		t, err := template.Parse(source)
+		t, err := template.ParseWithCredential(source)
 		if err != nil {
 			continue // it has been reported
 		}

@@ -69,6 +69,8 @@ type File struct {
 	Rules     policy.Config
 	Policy    *policy.Policy
 	Upstreams []upstream.Config
+	// Credentials holds the settings of each upstream that has a credential.
+	Credentials map[string]*Credential
 	// Overlays says, by upstream, how a server is presented to clients. Most upstreams have none.
 	Overlays map[string]*overlay.Overlay
 	// Combined holds the combined routes, by path. Each is also in Rules, with no upstream and no rules.

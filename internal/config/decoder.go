@@ -19,6 +19,9 @@ import (
 // A decoder walks YAML nodes into a File. It goes on after a mistake, so that
 // all mistakes are reported at once.
 type decoder struct {
+	// credentialAllowed is set while a value is read in which {credential} may stand.
+	credentialAllowed bool
+
 	options  Options
 	file     *File
 	dir      string

@@ -106,6 +106,9 @@ func (d *decoder) checkListedNames(r *combine.Route, m *combine.Member, at node,
 		if openPattern != "" && !m.Prefixed {
 			d.errorf(at, "prefix: false needs to know every name, but %s allows the %ss %q; set lock, or allow exact names", m.Path, kind, openPattern)
 		}
+		if kind == "tool" && slices.ContainsFunc(UpstreamsOf(route), d.file.ListsConnectTool) && !slices.Contains(names, ConnectTool) {
+			names = append(names, ConnectTool)
+		}
 		for _, name := range names {
 			if !m.Prefixed {
 				if err := r.Claim(m, combine.Name{Kind: kind, Text: name}); err != nil {

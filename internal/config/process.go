@@ -48,7 +48,7 @@ func (d *decoder) callerArgument(n node) string {
 // depends on the caller and is not allowed.
 func (d *decoder) limitedTemplate(n node, allowed func(name string) bool, format string) string {
 	source := d.template(n)
-	t, _ := template.Parse(source)
+	t, _ := template.ParseWithCredential(source) // d.template has checked it
 	d.finalChecks = append(d.finalChecks, func() {
 		for _, name := range t.Placeholders() {
 			variable, isVar := strings.CutPrefix(name, "vars.")
@@ -77,7 +77,7 @@ func (d *decoder) absoluteTemplate(source string) string {
 
 // process checks that the keys of an upstream fit its kind, url or command. It
 // then reads command, env and dir, whose allowed placeholders depend on per.
-func (d *decoder) process(n node, found map[string]node, u *upstream.Config) {
+func (d *decoder) process(n node, found map[string]node, u *upstream.Config, credential *Credential) {
 	_, hasURL := found["url"]
 	if _, hasCommand := found["command"]; hasURL == hasCommand && len(found) == len(n.Content)/2 && n.Kind == yaml.MappingNode {
 		d.errorf(n, "an upstream needs either url or command")
@@ -105,7 +105,7 @@ func (d *decoder) process(n node, found map[string]node, u *upstream.Config) {
 	if value, ok := found["env"]; ok {
 		u.Env = map[string]string{}
 		for _, variable := range d.pairs(value) {
-			u.Env[variable.key.Value] = d.orEmpty(variable, read)
+			u.Env[variable.key.Value] = d.orEmpty(variable, func(n node) string { return d.credentialTemplate(n, credential != nil, read) })
 			d.warnOfCollisions(variable, u.Env[variable.key.Value])
 		}
 	}

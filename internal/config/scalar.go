@@ -88,7 +88,11 @@ func (d *decoder) template(n node) string {
 	// errorf ignores a node that has an unset variable, but its placeholders
 	// must still be checked. Errors on a copy of the node are not ignored.
 	n = n.asText()
-	t, err := template.Parse(source)
+	parse := template.Parse
+	if d.credentialAllowed {
+		parse = template.ParseWithCredential
+	}
+	t, err := parse(source)
 	if err != nil {
 		d.errorf(n, "%v", err)
 		return ""

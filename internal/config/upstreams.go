@@ -69,14 +69,11 @@ func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 		d.errorf(n.name(), "the name of an upstream is 1 to 64 letters, digits, dots, underscores or hyphens")
 	}
 	var presented overlay.Config
+	var credential *Credential
 	found := d.object(n, fields{
-		"url":  set(&u.URLs, each(d, d.tenantTemplate)),
-		"host": set(&u.Host, d.text),
-		"headers": func(n node) {
-			for _, value := range d.pairs(n) {
-				u.Headers = append(u.Headers, upstream.Header{Name: value.key.Value, Value: d.template(value)})
-			}
-		},
+		"url":              set(&u.URLs, each(d, d.tenantTemplate)),
+		"host":             set(&u.Host, d.text),
+		"credential":       func(n node) { credential = d.credential(n, u.Name) },
 		"identity_headers": set(&u.NoIdentityHeaders, d.negated),
 		"assertion":        set(&u.Assertion, d.assertion),
 		"timeout":          set(&u.Timeout, d.duration),
@@ -95,13 +92,26 @@ func (d *decoder) upstream(n node) (u, runnable upstream.Config) {
 		"instructions":   set(&presented.Instructions, d.wording),
 		"output_schemas": set(&presented.NoOutputSchemas, d.negated),
 		"tools":          func(n node) { presented.Tools = d.toolOverlays(u.Name, n) },
-		// These three are read below, once per is known.
+		// These four are read below, once per and credential are known.
+		"headers": func(node) {},
 		"command": func(node) {},
 		"dir":     func(node) {},
 		"env":     func(node) {},
 	})
+	if headers, ok := found["headers"]; ok {
+		for _, value := range d.pairs(headers) {
+			u.Headers = append(u.Headers, upstream.Header{Name: value.key.Value, Value: d.credentialTemplate(value, credential != nil, d.template)})
+		}
+	}
+	// A client that met the server before it was connected has no session there, unless the gateway holds it.
+	if _, chosen := found["sessions"]; !chosen && credential.Stored() && u.URLs != nil {
+		u.Held = true
+	}
 	d.transport(found, &u)
-	d.process(n, found, &u)
+	d.process(n, found, &u, credential)
+	if credential != nil {
+		d.placeCredential(credential, found, &u)
+	}
 	d.setOverlay(u.Name, presented)
 
 	runnable = u

@@ -41,3 +41,9 @@ func (b *Box) Decrypt(ciphertext []byte, context string) (plain []byte, ok bool)
 	}
 	return nil, false
 }
+
+// IsCurrent reports whether ciphertext was made with the first secret.
+func (b *Box) IsCurrent(ciphertext []byte, context string) bool {
+	_, err := b.ciphers[0].Open(nil, nil, ciphertext, []byte(context))
+	return err == nil
+}

@@ -79,6 +79,32 @@ func (s *boltStore) Get(_ context.Context, key string) (value []byte, err error)
 	return value, unavailable(err)
 }
 
+// keysPerPage is how many keys Keys reads from a store at a time.
+const keysPerPage = 1000
+
+func (s *boltStore) Keys(_ context.Context, prefix string, visit func(key string) error) error {
+	for from := prefix; ; {
+		var page []string
+		// A write within a read can deadlock, so the keys are visited after it.
+		err := s.db.View(func(tx *bbolt.Tx) error {
+			cursor := tx.Bucket(recordsBucket).Cursor()
+			for key, _ := cursor.Seek([]byte(from)); bytes.HasPrefix(key, []byte(prefix)) && len(page) < keysPerPage; key, _ = cursor.Next() {
+				page = append(page, string(key))
+			}
+			return nil
+		})
+		if err != nil || page == nil {
+			return unavailable(err)
+		}
+		for _, key := range page {
+			if err := visit(key); err != nil {
+				return err
+			}
+		}
+		from = page[len(page)-1] + "\x00"
+	}
+}
+
 var errChanged = errors.New("the value has changed")
 
 func (s *boltStore) Swap(_ context.Context, key string, old, value []byte, ttl time.Duration) (bool, error) {

@@ -20,5 +20,8 @@ type Store interface {
 	// the key is absent, and a nil value deletes it. A successful swap is durable.
 	// After an error, the swap may or may not have been made.
 	Swap(ctx context.Context, key string, old, value []byte, ttl time.Duration) (swapped bool, err error)
+	// Keys calls visit for each key that starts with prefix and exists throughout, at
+	// least once, and stops at its first error. visit may use the store.
+	Keys(ctx context.Context, prefix string, visit func(key string) error) error
 	Close() error
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -15,6 +16,8 @@ import (
 
 // maxAttempts bounds how often Update retries after a concurrent change.
 const maxAttempts = 200
+
+var errKeepsChanging = fmt.Errorf("%w: a record changed %d times while it was updated", ErrUnavailable, maxAttempts)
 
 // A Table holds records of one type. Neither its keys nor its values are of
 // use to whoever reads the store: ids are hashed, and records encrypted.
@@ -63,8 +66,10 @@ func withExpiry(expires time.Time, value []byte) []byte {
 }
 
 func expired(value []byte, now time.Time) bool {
-	return len(value) < 8 || int64(binary.BigEndian.Uint64(value)) <= now.UnixMilli()
+	return len(value) < 8 || expiryOf(value).UnixMilli() <= now.UnixMilli()
 }
+
+func expiryOf(value []byte) time.Time { return time.UnixMilli(int64(binary.BigEndian.Uint64(value))) }
 
 // ErrKeep is what an edit returns to leave the record as it is.
 var ErrKeep = errors.New("keep the record")
@@ -103,11 +108,38 @@ func (t Table[T]) Update(ctx context.Context, id string, edit func(*T) (next *T,
 			return next, err
 		}
 	}
-	return nil, fmt.Errorf("%w: a record changed %d times while it was updated", ErrUnavailable, maxAttempts)
+	return nil, errKeepsChanging
 }
 
 // Delete removes a record, if there is one.
 func (t Table[T]) Delete(ctx context.Context, id string) error {
 	_, err := t.Update(ctx, id, func(*T) (*T, time.Time, error) { return nil, time.Time{}, nil })
 	return err
+}
+
+// Reencrypt encrypts with the Box's first secret each record that another of its
+// secrets has encrypted, and returns how many those were.
+func (t Table[T]) Reencrypt(ctx context.Context) (count int, _ error) {
+	err := t.Store.Keys(ctx, t.Name+":", func(key string) error {
+		for range maxAttempts {
+			stored, err := t.Store.Get(ctx, key)
+			if err != nil || len(stored) == 0 || stored[0] != FormatVersion || t.Box.IsCurrent(stored[1:], key) {
+				return cmp.Or(err, ctx.Err())
+			}
+			plain, ok := t.Box.Decrypt(stored[1:], key)
+			if !ok || expired(plain, t.Now()) {
+				return nil
+			}
+			ttl := expiryOf(plain).Sub(t.Now())
+			swapped, err := t.Store.Swap(ctx, key, stored, append([]byte{FormatVersion}, t.Box.Encrypt(plain, key)...), ttl)
+			if swapped {
+				count++
+			}
+			if swapped || err != nil {
+				return err
+			}
+		}
+		return errKeepsChanging
+	})
+	return count, err
 }

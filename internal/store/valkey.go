@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
@@ -67,6 +68,33 @@ func (s *Shared) Get(ctx context.Context, key string) ([]byte, error) {
 	}
 	value, err := result.AsBytes()
 	return value, unavailable(err)
+}
+
+// Keys implements Store. prefix must have no wildcard of Valkey's.
+func (s *Shared) Keys(ctx context.Context, prefix string, visit func(key string) error) error {
+	conn, err := s.connect(ctx)
+	if err != nil {
+		return unavailable(err)
+	}
+	for _, node := range conn.Nodes() { // a cluster spreads the keys
+		for cursor := uint64(0); ; {
+			limited, cancel := context.WithTimeout(ctx, commandTimeout)
+			page, err := node.Do(limited, node.B().Scan().Cursor(cursor).Match(keyPrefix+prefix+"*").Count(keysPerPage).Build()).AsScanEntry()
+			cancel()
+			if err != nil {
+				return unavailable(err)
+			}
+			for _, key := range page.Elements {
+				if err := visit(strings.TrimPrefix(key, keyPrefix)); err != nil {
+					return err
+				}
+			}
+			if cursor = page.Cursor; cursor == 0 {
+				break
+			}
+		}
+	}
+	return nil
 }
 
 // The results of swapScript, other than 0 for a key that holds some third value.

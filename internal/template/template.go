@@ -21,6 +21,15 @@ type Values interface {
 // Names are the placeholders beside vars.NAME and claims.PATH.
 var Names = []string{"tenant", "subject", "email", "roles", "groups", "scopes", "tenant_label", "caller_id"}
 
+// Credential is the placeholder for an upstream's credential. It is filled in verbatim, whatever the Mode.
+const Credential = "credential"
+
+// CredentialValues are Values that can fill in Credential.
+type CredentialValues interface {
+	Values
+	Credential() string
+}
+
 // A Template is text with placeholders.
 type Template struct {
 	// Parts alternate freely, but no two literals are neighbours.
@@ -42,7 +51,12 @@ var (
 
 // Parse reads source. "{{" is a literal brace, and so are those of a regexp's
 // {1,40}, \p{L} and \x{ff}.
-func Parse(source string) (*Template, error) {
+func Parse(source string) (*Template, error) { return parse(source, false) }
+
+// ParseWithCredential is Parse for the few places where {credential} may stand.
+func ParseWithCredential(source string) (*Template, error) { return parse(source, true) }
+
+func parse(source string, withCredential bool) (*Template, error) {
 	t := &Template{}
 	var literal strings.Builder
 	flush := func() {
@@ -73,7 +87,7 @@ func Parse(source string) (*Template, error) {
 		if m[2] == "" {
 			return nil, errors.New("a placeholder lacks its }; write {{ for a literal brace")
 		}
-		part, err := parseName(m[1])
+		part, err := parseName(m[1], withCredential)
 		if err != nil {
 			return nil, err
 		}
@@ -95,7 +109,12 @@ func opensRegexpClass(before, rest string) bool {
 	return m != nil && !slices.Contains(Names, m[1])
 }
 
-func parseName(name string) (Part, error) {
+func parseName(name string, withCredential bool) (Part, error) {
+	if name == Credential && withCredential {
+		return Part{Name: name}, nil
+	} else if name == Credential {
+		return Part{}, errors.New("{credential} works only in the headers and env of an upstream that has a credential")
+	}
 	if path, ok := strings.CutPrefix(name, "claims."); ok {
 		claim, err := claims.ParsePath(path)
 		if err != nil {
@@ -122,6 +141,11 @@ func (t *Template) Placeholders() []string {
 		}
 	}
 	return names
+}
+
+// Uses reports whether t has the placeholder name.
+func (t *Template) Uses(name string) bool {
+	return slices.ContainsFunc(t.Parts, func(p Part) bool { return p.Name == name })
 }
 
 // Constant reports whether t is the same for all callers.
@@ -167,6 +191,11 @@ var Path = Mode{Segment: true}
 
 // Text renders one placeholder.
 func (p *Part) Text(values Values, mode Mode) (string, error) {
+	if p.Name == Credential {
+		if holder, ok := values.(CredentialValues); ok {
+			return holder.Credential(), nil
+		}
+	}
 	value, err := p.value(values)
 	if err != nil {
 		return "", err

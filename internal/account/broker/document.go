@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"path"
 	"slices"
@@ -19,6 +18,7 @@ import (
 
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
+	"mcp-gateway/internal/publicnet"
 )
 
 // A stranger chooses the URL of a client's metadata document, and the gateway
@@ -33,14 +33,6 @@ const (
 )
 
 var errBusy = errors.New("too many metadata documents are being fetched")
-
-type resolver interface {
-	LookupNetIP(ctx context.Context, network, host string) ([]netip.Addr, error)
-}
-
-type dialer interface {
-	DialContext(ctx context.Context, network, address string) (net.Conn, error)
-}
 
 // documents fetches and caches the metadata documents of clients whose id is a
 // URL.
@@ -57,7 +49,7 @@ type fetched struct {
 	until  time.Time
 }
 
-func newDocuments(names resolver, network dialer, config *tls.Config, now func() time.Time) *documents {
+func newDocuments(names publicnet.Resolver, network publicnet.Dialer, config *tls.Config, now func() time.Time) *documents {
 	return &documents{
 		now: now, fetches: make(chan struct{}, maxDocumentFetches),
 		cache: otter.Must(&otter.Options[string, fetched]{MaximumSize: maxDocuments}),
@@ -69,50 +61,13 @@ func newDocuments(names resolver, network dialer, config *tls.Config, now func()
 					// net/http lets a dial outlive its request, so the dial needs its own timeout.
 					ctx, cancel := context.WithTimeout(ctx, documentTimeout)
 					defer cancel()
-					return dialPublic(ctx, names, network, address)
+					return publicnet.Dial(ctx, names, network, address)
 				},
 				TLSClientConfig: config, TLSHandshakeTimeout: documentTimeout,
 				DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: maxDocument,
 			},
 		},
 	}
-}
-
-// dialPublic connects only if every address of the host is public. It dials the
-// addresses that it checked, so a second DNS lookup cannot return a private
-// one.
-func dialPublic(ctx context.Context, names resolver, network dialer, address string) (conn net.Conn, err error) {
-	host, port, err := net.SplitHostPort(address)
-	if err != nil {
-		return nil, err
-	}
-	addresses, err := names.LookupNetIP(ctx, "ip", host)
-	if err != nil {
-		return nil, err
-	}
-	if len(addresses) == 0 || slices.ContainsFunc(addresses, func(a netip.Addr) bool { return !public(a) }) {
-		return nil, errors.New("the host has an address that is not public")
-	}
-	for _, a := range addresses {
-		if conn, err = network.DialContext(ctx, "tcp", net.JoinHostPort(a.Unmap().String(), port)); err == nil {
-			break
-		}
-	}
-	return conn, err
-}
-
-var (
-	globalIPv6 = netip.MustParsePrefix("2000::/3")
-	// specialUse lists ranges that netip counts as global but that are shared,
-	// reserved, internal to a cloud, or tunnels to IPv4.
-	specialUse = strings.Fields(`0.0.0.0/8 100.64.0.0/10 168.63.129.16/32 192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 198.18.0.0/15
-		198.51.100.0/24 203.0.113.0/24 240.0.0.0/4 2001::/23 2001:db8::/32 2002::/16 3fff::/20`)
-)
-
-func public(a netip.Addr) bool {
-	a = a.Unmap()
-	return a.IsGlobalUnicast() && !a.IsPrivate() && (a.Is4() || globalIPv6.Contains(a)) &&
-		!slices.ContainsFunc(specialUse, func(prefix string) bool { return netip.MustParsePrefix(prefix).Contains(a) })
 }
 
 func (d *documents) get(ctx context.Context, id string) (*client, error) {

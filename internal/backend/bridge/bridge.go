@@ -12,6 +12,7 @@ import (
 	"context"
 	"time"
 
+	"mcp-gateway/internal/attached"
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/backend/process"
 	"mcp-gateway/internal/limit"
@@ -54,6 +55,8 @@ type Command interface {
 	// Spec returns what to run for a caller, and the lasting HOME of the process's
 	// owner. The bridge adds HOME to the environment, and uses it for an empty Dir.
 	Spec(c *policy.Caller) (spec process.Spec, home string, err error)
+	// NeedsCredential reports whether the process must not be started for a caller who carries none.
+	NeedsCredential() bool
 	// Identity returns what to tell the process of a caller in _meta, or nil.
 	Identity(c *policy.Caller, requestID string) []byte
 }
@@ -110,6 +113,9 @@ func (b *Bridge) plan(from sender) (sessionID, dialer, error) {
 	// whose roles have changed gets another session.
 	told, err := b.Server.Told(c)
 	id := sessionID{slot: seal.Digest(append(told, b.Fingerprint, c.Issuer, c.Subject, c.Tenant)...), tenant: c.Tenant}
+	if credential := attached.Of(c); credential != nil {
+		id.settings = credential.ID // another account needs another session, and a refreshed token does not
+	}
 	reservation := from.reservation
 	return id, func(ctx context.Context, from sender, on hooks) (link, error) {
 		if b.SSE {
@@ -127,7 +133,11 @@ func (b *Bridge) planProcess(c *policy.Caller, reservation *limit.Reservation) (
 		id.slot = seal.Digest(home, id.settings)
 	}
 	return id, func(_ context.Context, _ sender, on hooks) (link, error) {
-		logger := b.pool.logger.With("upstream", b.Name, "tenant", c.Tenant)
+		credential := attached.Of(c)
+		if credential == nil && b.Command.NeedsCredential() {
+			return nil, attached.ErrMissing
+		}
+		logger := credential.HideIn(b.pool.logger).With("upstream", b.Name, "tenant", c.Tenant)
 		child, cleanUp, err := b.launch(spec, home, logger)
 		if err != nil {
 			return nil, err

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-gateway/internal/attached"
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/backend/catalog"
 	"mcp-gateway/internal/clock"
@@ -191,6 +192,9 @@ func (p *Pool) open(ctx context.Context, s *session, from sender, dial dialer) (
 	if err != nil {
 		if ctx.Err() != nil {
 			err = fmt.Errorf("initialize: %w", context.Cause(ctx))
+		}
+		if hidden := attached.Of(from.caller).Hide(err.Error()); hidden != err.Error() {
+			err = errors.New(hidden) // the error is logged, and given to later callers
 		}
 		p.crashed(s, err)
 	}

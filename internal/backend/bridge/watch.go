@@ -84,5 +84,5 @@ func (c *call) vet(ctx context.Context, s *session) (sender, error) {
 	}
 	// A request for another session would wait for this process to end, and this process for the call.
 	here := backend.Func(func(ctx context.Context, r *backend.Request) (*mcp.Answer, error) { return c.bridge.send(ctx, r, s) })
-	return from, c.Vet(ctx, backend.Place{ID: s.serial, Changes: changes, Backend: here})
+	return from, c.Vet(ctx, backend.Place{ID: s.serial, Changes: changes, Backend: here, Caller: c.Caller})
 }

@@ -98,12 +98,33 @@ func scopes(s *login.Session, snapshot *live.Snapshot) []string {
 // Verify returns the identity behind an access token that was sent to route.
 // It reads the store each time, so a revocation holds on every replica at once.
 func (b *Broker) Verify(ctx context.Context, s *live.Snapshot, token, route string) (*authn.Identity, error) {
+	c, err := b.openBearer(ctx, s, token, route)
+	if err != nil {
+		return nil, err
+	}
+	id, err := c.session.Identity(s)
+	if err == nil {
+		id.Scopes, id.Expires = scopes(c.session, s), time.Unix(c.number, 0)
+	}
+	return id, err
+}
+
+// Session returns the sign-in behind a token that Verify accepts.
+func (b *Broker) Session(ctx context.Context, s *live.Snapshot, token, route string) (*login.Session, error) {
+	c, err := b.openBearer(ctx, s, token, route)
+	if err != nil {
+		return nil, err
+	}
+	return c.session, nil
+}
+
+// openBearer opens a token that was sent to route, and checks that it is valid there.
+func (b *Broker) openBearer(ctx context.Context, s *live.Snapshot, token, route string) (*credential, error) {
 	c, err := b.open(ctx, s, token, kindAccess)
 	if err != nil {
 		return nil, err
 	}
-	expires := time.Unix(c.number, 0)
-	if !b.login.Now().Before(expires) {
+	if !b.login.Now().Before(time.Unix(c.number, 0)) {
 		return nil, &authn.Error{Reason: "token_expired", Err: errors.New("the broker's access token has expired")}
 	}
 	if err := c.bind(ctx, route); errors.Is(err, errOtherRoute) {
@@ -111,11 +132,7 @@ func (b *Broker) Verify(ctx context.Context, s *live.Snapshot, token, route stri
 	} else if err != nil {
 		return nil, err
 	}
-	id, err := c.session.Identity(s)
-	if err == nil {
-		id.Scopes, id.Expires = scopes(c.session, s), expires
-	}
-	return id, err
+	return c, nil
 }
 
 var errOtherRoute = &Error{Code: "invalid_target", Description: "the grant is for another route"}

@@ -177,12 +177,16 @@ type userClaims struct {
 	nonce   string
 	expires time.Time
 	scopes  []string // nil if they are as requested
+
+	accessToken string
+	accessLife  time.Duration
 }
 
 // verify checks the ID token in a token response, if there is one, and returns
 // its claims.
 func (c *client) verify(ctx context.Context, token *oauth2.Token) (userClaims, error) {
 	var user userClaims
+	user.accessToken, user.accessLife = accessTokenOf(token)
 	if scope, _ := token.Extra("scope").(string); scope != "" {
 		user.scopes = strings.Fields(scope)
 	}

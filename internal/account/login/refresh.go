@@ -231,6 +231,7 @@ func (s *Session) setClaims(user userClaims, at time.Time) {
 	if user.scopes != nil {
 		s.Scopes = user.scopes
 	}
+	s.AccessToken, s.AccessExpires = user.accessToken, at.Add(user.accessLife)
 	s.Refreshed = at
 	s.touch(at)
 }

@@ -64,6 +64,9 @@ type Session struct {
 	// IDTokenClaims is set if Claims holds those of UserInfo too. It is the ID
 	// token's alone, for a refresh that brings no new ID token.
 	IDTokenClaims json.RawMessage `json:"id_token_claims,omitempty"`
+	// AccessToken is the provider's latest, which is kept for token exchange.
+	AccessToken   string    `json:"access_token,omitempty"`
+	AccessExpires time.Time `json:"access_expires,omitzero"`
 
 	Started time.Time `json:"started"`
 	Seen    time.Time `json:"seen"`

@@ -22,6 +22,7 @@ import (
 	"mcp-gateway/internal/clock"
 	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/credential"
 	"mcp-gateway/internal/engine"
 	"mcp-gateway/internal/front"
 	"mcp-gateway/internal/observe"
@@ -48,14 +49,15 @@ type Options struct {
 
 // A Gateway serves one policy file. It is safe for concurrent use.
 type Gateway struct {
-	logger   *slog.Logger
-	live     *live.Holder
-	pool     *upstream.Pool
-	store    *lazyStore
-	recorder *observe.Recorder
-	accounts *account.Service
-	engine   *engine.Engine
-	front    *front.Handler
+	logger      *slog.Logger
+	live        *live.Holder
+	pool        *upstream.Pool
+	store       *lazyStore
+	recorder    *observe.Recorder
+	accounts    *account.Service
+	credentials *credential.Service
+	engine      *engine.Engine
+	front       *front.Handler
 }
 
 // New loads the policy file. It needs no provider or upstream to be up.
@@ -91,9 +93,15 @@ func (g *Gateway) open(options Options) (err error) {
 	if g.recorder, err = g.openRecorder(options.Audit); err != nil {
 		return err
 	}
-	g.accounts = account.New(account.Options{Store: g.store.open, Condition: g.condition, Clock: options.Clock, Logger: g.logger})
+	g.credentials = credential.New(credential.Options{Current: g.live.Load, Store: g.store.open, Clock: options.Clock, Logger: g.logger})
+	g.credentials.FollowSecrets()
+	g.accounts = account.New(account.Options{
+		Store: g.store.open, Condition: g.condition, Credentials: g.credentials, Clock: options.Clock, Logger: g.logger,
+		ConnectionsChanged: func(tenant, subject string) { g.engine.ConnectionsChanged(tenant, subject) },
+	})
 	g.engine = engine.New(engine.Options{
-		Current: g.live.Load, Authenticator: g.accounts, Recorder: g.recorder, SharedRates: sharedRates, Clock: options.Clock, Logger: g.logger,
+		Current: g.live.Load, Authenticator: g.accounts, Credentials: g.credentials, SignIns: g.accounts,
+		Recorder: g.recorder, SharedRates: sharedRates, Clock: options.Clock, Logger: g.logger,
 	})
 	g.front = &front.Handler{Current: g.live.Load, Engine: g.engine, Accounts: g.accounts, Recorder: g.recorder, Clock: options.Clock, Logger: g.logger}
 	return nil
@@ -142,6 +150,7 @@ func (g *Gateway) Serve(ctx context.Context, listener net.Listener) error {
 func (g *Gateway) Close() error {
 	g.engine.EndStreams()
 	g.pool.Close()
+	g.credentials.Close()
 	if err := g.recorder.Traces.Close(); err != nil {
 		g.logger.Warn("the last traces were not exported", "error", err)
 	}

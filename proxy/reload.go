@@ -14,6 +14,7 @@ func (g *Gateway) Reload() error {
 	if err := g.live.Reload(); err != nil {
 		return err
 	}
+	g.credentials.FollowSecrets()
 	g.engine.Recheck(context.Background())
 	return nil
 }
@@ -26,6 +27,7 @@ func (g *Gateway) Watch(ctx context.Context, hangups <-chan os.Signal) {
 	var rechecks sync.WaitGroup
 	stopRecheck := func() {}
 	for g.awaitReload(ctx, hangups) {
+		g.credentials.FollowSecrets()
 		stopRecheck()
 		recheck, stop := context.WithCancel(ctx)
 		stopRecheck = stop

@@ -13,10 +13,12 @@ import (
 	"sync"
 
 	"mcp-gateway/internal/account/broker"
+	"mcp-gateway/internal/account/connect"
 	"mcp-gateway/internal/account/login"
 	"mcp-gateway/internal/account/portal"
 	"mcp-gateway/internal/clock"
 	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/credential"
 	"mcp-gateway/internal/store"
 )
 
@@ -26,8 +28,11 @@ type Options struct {
 	Store func(*live.Snapshot) (store.Store, error)
 	// Condition is what the admin page shows.
 	Condition func() portal.Condition
-	Clock     clock.Clock
-	Logger    *slog.Logger
+	// Credentials keeps what users connect, and ConnectionsChanged is as connect.Pages.Changed.
+	Credentials        *credential.Service
+	ConnectionsChanged func(tenant, subject string)
+	Clock              clock.Clock
+	Logger             *slog.Logger
 }
 
 // A Service outlives reloads; its settings come with each snapshot. It is safe for concurrent use.
@@ -35,6 +40,7 @@ type Service struct {
 	logger    *slog.Logger
 	login     *login.Service
 	broker    *broker.Broker
+	connect   *connect.Pages
 	endpoints map[string]*Endpoint
 
 	// warnOfNoRefresh logs only the first time.
@@ -56,6 +62,7 @@ type Endpoint struct {
 func New(options Options) *Service {
 	s := &Service{logger: options.Logger, login: login.New(options.Store, options.Clock)}
 	s.broker = broker.New(s.login)
+	s.connect = &connect.Pages{Login: s.login, Credentials: options.Credentials, Changed: options.ConnectionsChanged}
 	s.warnOfNoRefresh = sync.OnceFunc(func() {
 		s.logger.Warn("the provider gave no refresh token, so sign-ins end with their ID token",
 			"hint", "allow offline_access for the gateway's client; some providers also need auth.login.authorize_params, such as prompt: consent")
@@ -82,7 +89,7 @@ func (s *Service) Close() error { return s.login.Close() }
 
 // Endpoint returns the endpoint at path, or nil if snapshot has none there.
 func (s *Service) Endpoint(snapshot *live.Snapshot, path string) *Endpoint {
-	e := s.endpoints[path]
+	e := cmp.Or(s.endpoints[path], s.connectEndpoint(snapshot, path))
 	if e == nil || snapshot.Login == nil || (e.needsBroker && !snapshot.Brokers()) {
 		return nil
 	}

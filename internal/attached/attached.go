@@ -51,3 +51,11 @@ func (c *Credential) Hide(text string) string {
 	}
 	return strings.ReplaceAll(text, c.Value, "[credential]")
 }
+
+// HideInError returns err, or an error without its text if that holds the value of c.
+func (c *Credential) HideInError(err error) error {
+	if hidden := c.Hide(err.Error()); hidden != err.Error() {
+		return errors.New(hidden)
+	}
+	return err
+}

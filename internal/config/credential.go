@@ -23,6 +23,9 @@ const (
 	ClientCredentials  CredentialKind = "client_credentials"
 )
 
+// ConnectPath, followed by an upstream's name, is the page on which users connect it.
+const ConnectPath = "/auth/connect/"
+
 // ConnectTool is the one tool that an upstream lists before it is connected, unless it is locked.
 const ConnectTool = "connect"
 
@@ -52,6 +55,10 @@ type Credential struct {
 	// Place is the sources of the templates that say where the credential goes.
 	Place []string
 	place []*template.Template
+	// Host and TLS are the upstream's own, for requests about its metadata.
+	Host   string
+	TLS    upstream.TLSConfig `json:"-"`
+	server *template.Template
 }
 
 // Stored reports whether users connect the upstream, and the gateway keeps their credentials. c may be nil.
@@ -74,6 +81,14 @@ func (c *Credential) PlaceFor(caller *policy.Caller) (string, error) {
 	return seal.Digest(texts...), nil
 }
 
+// ServerURL returns the upstream's first url as it is for caller. It is empty for a command.
+func (c *Credential) ServerURL(caller *policy.Caller) (string, error) {
+	if c.server == nil {
+		return "", nil
+	}
+	return c.server.Text(caller, template.Mode{Segment: true, Escape: url.PathEscape})
+}
+
 // withoutCredential marks where the credential stands, without knowing it.
 type withoutCredential struct{ *policy.Caller }
 
@@ -82,6 +97,10 @@ func (withoutCredential) Credential() string { return "\x00" }
 // setPlace lists what decides where u's credential goes. A command's arguments
 // count, since they often name the real program, or the address that it calls.
 func (c *Credential) setPlace(u *upstream.Config) {
+	c.Host, c.TLS = u.Host, u.TLS
+	if u.URLs != nil {
+		c.server, _ = template.Parse(u.URLs[0]) // an error has been reported
+	}
 	literal := template.Escape
 	c.Place = []string{string(c.Kind), literal(c.ClientID), literal(c.AuthorizeURL), literal(c.TokenURL), literal(u.Host)}
 	c.Place = slices.Concat(c.Place, slices.Sorted(slices.Values(u.URLs)), []string{"command"}, u.Command, []string{"env"})

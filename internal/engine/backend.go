@@ -14,6 +14,8 @@ func (x *Exchange) backend() backend.Backend {
 		return backend.Func(x.serveCombined)
 	case a.lock() != nil:
 		return backend.Func(x.serveLocked)
+	case a.credential() != nil:
+		return backend.Func(x.sendUpstream)
 	}
 	return x.access.backend()
 }
@@ -26,7 +28,7 @@ func (a *access) gatewayServes() bool {
 	return a.via != nil || a.route.Combined != nil || a.server().Held()
 }
 
-// backend returns the way to the caller's upstream. Through a combined route, the gateway always holds the session.
+// backend returns the way to the caller's upstream, without a credential. Through a combined route, the gateway always holds the session.
 func (a *access) backend() backend.Backend {
 	if a.via != nil {
 		return backend.HeldOf(a.server())

@@ -106,6 +106,7 @@ type Exchange struct {
 	// filter is nil if the answer passes untouched.
 	filter *filter
 
+	unfiltered bool // the answer is the gateway's own, and no rule applies to it
 	translated bool // the request has been given the server's own name for a renamed tool
 	decided    bool // the policy has allowed the call
 	sent       bool // the request has been handed to the backend

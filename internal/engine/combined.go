@@ -9,6 +9,7 @@ import (
 
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/combine"
+	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
@@ -171,6 +172,9 @@ func (x *Exchange) withCombinedList(ctx context.Context, method string, use func
 			x.noteMember(p.member, "left out", err)
 		}
 		all = append(all, entries...)
+		if name, ok := p.listedName("tool", config.ConnectTool); ok && p.unconnected && method == mcp.ListTools {
+			all = append(all, entry{name, rawjson.Set(p.connectTool(), "name", rawjson.Quote(name))})
+		}
 	}
 	slices.SortStableFunc(all, func(a, b entry) int { return cmp.Compare(a.name, b.name) })
 	all = slices.CompactFunc(all, func(a, b entry) bool { return a.name == b.name })

@@ -13,6 +13,7 @@ import (
 
 	"github.com/maypok86/otter/v2"
 
+	"mcp-gateway/internal/attached"
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/backend/catalog"
 	"mcp-gateway/internal/limit"
@@ -100,7 +101,9 @@ func (all *comparisons) overhear(a *access, piece []byte) {
 func (all *comparisons) vet(x *Exchange) func(context.Context, backend.Place) error {
 	a, tool, requestID, reservation := x.access, x.decision.Name, x.ID, x.reservation
 	return func(ctx context.Context, place backend.Place) error {
-		unsafe, err := all.unsafeAt(ctx, &a, place, requestID, reservation)
+		here := a
+		here.caller = place.Caller // who carries the credential
+		unsafe, err := all.unsafeAt(ctx, &here, place, requestID, reservation)
 		if errors.Is(err, limit.ErrShareFull) || errors.Is(err, limit.ErrBudgetFull) {
 			return memoryRefusal(err)
 		} else if err != nil {
@@ -138,16 +141,16 @@ func (all *comparisons) unsafeAt(ctx context.Context, a *access, place backend.P
 	live, err := all.survey(ctx, &catalog.Client{
 		Backend: place.Backend, Caller: a.caller, RequestID: requestID, Reservation: reservation, Roots: true, Apps: true,
 	})
-	locked := a.lock()
+	locked, logger := a.lock(), attached.Of(a.caller).HideIn(all.engine.Logger)
 	switch {
 	case err == nil:
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, errors.Is(err, backend.ErrUnauthorized) && a.credential() != nil: // the call is tried again with a fresh credential
 		return nil, err
 	case live != nil:
-		all.engine.Logger.Warn("only a server's tools could be compared with the lock", "upstream", name, "request_id", requestID, "error", err)
+		logger.Warn("only a server's tools could be compared with the lock", "upstream", name, "request_id", requestID, "error", err)
 		live.CopyAllButTools(locked)
 	case c.made:
-		all.engine.Logger.Warn("cannot compare a server with the lock; the last comparison holds", "upstream", name, "request_id", requestID, "error", err)
+		logger.Warn("cannot compare a server with the lock; the last comparison holds", "upstream", name, "request_id", requestID, "error", err)
 		c.changes, c.until = changes, clock.Now().Add(comparisonRetry)
 		return c.unsafe, nil
 	default:

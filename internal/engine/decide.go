@@ -31,6 +31,9 @@ func (x *Exchange) decide(ctx context.Context) *Refusal {
 		x.pick.Reword(&d)
 	}
 	x.decision, x.decided = d, d.Allowed
+	if d.Reason == policy.ReasonNotAllowed && x.asksToConnect() {
+		return x.notConnected("")
+	}
 	return x.refusalOf(&x.decision)
 }
 

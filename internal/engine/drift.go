@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/attached"
 	"mcp-gateway/internal/lock"
 	"mcp-gateway/internal/observe/telemetry"
 )
@@ -36,7 +37,7 @@ func (d *drift) report(e *Engine, a *access, differences []lock.Difference, unsa
 	name, now := a.admission.Upstream, e.Clock.Now()
 	found := finding{caller: a.callerKey(), Drift: telemetry.Drift{Upstream: name, Compared: now, Differences: len(differences), Refused: len(unsafe)}}
 	for _, difference := range differences[:min(len(differences), maxDriftExamples)] {
-		text := difference.Brief()
+		text := attached.Of(a.caller).Hide(difference.Brief())
 		found.Examples = append(found.Examples, strings.Clone(text[:min(len(text), maxDriftText)]))
 	}
 	d.mu.Lock()

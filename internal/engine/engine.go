@@ -27,6 +27,8 @@ type Options struct {
 	// Current returns the configuration that is being served.
 	Current       func() *live.Snapshot
 	Authenticator Authenticator
+	Credentials   Credentials
+	SignIns       SignIns
 	Recorder      Recorder
 	// SharedRates counts rates for all replicas together. Without it, they are counted in memory.
 	SharedRates limit.Counter

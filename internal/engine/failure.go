@@ -21,6 +21,11 @@ func (x *Exchange) Fail(ctx context.Context, err error) *Refusal {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		return refusal
 	}
+	if missing, ok := errors.AsType[credentialError](err); ok && ctx.Err() == nil {
+		if refusal := x.credentialRefusal(missing); refusal != nil {
+			return refusal
+		}
+	}
 	refusal := &Refusal{Kind: UpstreamFailed, Reason: reasonUpstreamFailed, Message: "the upstream server failed to answer", Cause: err.Error(), allowed: true}
 	_, lacksValue := errors.AsType[*template.Error](err)
 	unfit, isUnfit := errors.AsType[*template.ArgumentError](err)

@@ -24,7 +24,7 @@ func (x *Exchange) prepare(ctx context.Context) (*backend.Request, *Refusal) {
 	if x.Route.Combined != nil {
 		r.Via = x.Route.Path
 	}
-	if x.access.gatewayServes() {
+	if x.access.gatewayServes() || x.access.credential() != nil {
 		r.Vet = x.vetAccess
 	}
 	if r.Verb == mcp.Post {
@@ -89,6 +89,9 @@ func (x *Exchange) outboundMessage(ctx context.Context) (jsonrpc.Message, *Refus
 		// The edited message has the same bytes, so the separate copy can be freed.
 		m.Params = rawjson.At(m.Raw, "params")
 		x.decision.Params = m.Params
+	}
+	if x.access.credential().Stored() {
+		m = withoutOwnResponse(m)
 	}
 	m, refusal := x.openTasks(m)
 	if refusal != nil {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/combine"
+	"mcp-gateway/internal/credential"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/rawjson"
 	"mcp-gateway/policy"
@@ -34,6 +34,8 @@ type part struct {
 	source
 	// value is the server's whole list, or its result of a handshake. It is nil if the member has given none.
 	value []byte
+	// unconnected says that the caller must connect the server first.
+	unconnected bool
 	// asked is nil unless the server was asked.
 	asked *inquiry
 }
@@ -108,7 +110,7 @@ func handshakeValue(p mcp.Profile) []byte {
 // inquire begins to ask a member's server, unless its own rate forbids that. The tenant's rate has been charged.
 func (x *Exchange) inquire(ctx context.Context, s *source, method string) *inquiry {
 	q := &inquiry{
-		key: s.sessionKey(method), method: method, backend: backend.HeldOf(s.server()), caller: s.caller,
+		key: s.sessionKey(method), method: method, backend: x.backendFor(&s.access), caller: s.caller,
 		requestID: x.ID, reservation: x.reservation.Sibling(), done: make(chan struct{}),
 	}
 	for _, charge := range withoutTenantRate(s.route.Charges(s.caller, method, &policy.Decision{})) {
@@ -127,6 +129,7 @@ func (x *Exchange) await(ctx context.Context, p *part) {
 	if p.value, err = x.engine.inquiries.await(ctx, p.asked); err == nil {
 		return
 	}
+	p.unconnected = errors.Is(err, credential.ErrNotConnected)
 	outcome := "left out"
 	if p.value = x.engine.inquiries.lastAnswer(p.asked.key); p.value != nil {
 		outcome = "served from its last answer"

@@ -124,7 +124,7 @@ func (all *inquiries) finish(q *inquiry) {
 		isNews = !bytes.Equal(all.lastAnswer(q.key), q.value)
 		all.last.Set(q.key, lastAnswer{sum, all.engine.Clock.Now()})
 		all.answers.SetIfAbsent(sum, q.value)
-	} else if q.method == mcp.ListResources {
+	} else if q.method == mcp.ListResources || lacksCredential(q.err) {
 		// Resources are data, and the failure may be the server's refusal of this caller.
 		all.last.Invalidate(q.key)
 	}

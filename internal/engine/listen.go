@@ -37,11 +37,16 @@ type listener struct {
 	queue []jsonrpc.Message
 	// shown is the access that the client's lists stand for.
 	shown access
+	// connections is a digest of the stored credentials that those lists depend on, or empty if it is not known.
+	connections string
 
 	mu      sync.Mutex // guards the rest; while it is held, no lock but the clock's is taken
 	latest  access
 	changed map[*mcp.ChangingList]bool
 	paused  bool
+	// recount says that countConnections is due. stopRecount stops its timer.
+	recount     bool
+	stopRecount func() bool
 	// stops end the watching of the servers, and stopPause the pause. ended says that Close has run.
 	stops     []func()
 	stopPause func() bool
@@ -70,6 +75,7 @@ func (x *Exchange) listen(ctx context.Context, r *backend.Request) (*mcp.Answer,
 	x.listener = l
 	x.engine.listeners.add(l)
 	l.watchServers()
+	l.countConnections()
 	return &mcp.Answer{Status: mcp.StatusOK, Stream: l}, nil
 }
 
@@ -167,8 +173,12 @@ func (l *listener) Next() (mcp.Event, error) {
 // catchUp notes the lists that differ under the caller's latest access.
 func (l *listener) catchUp() error {
 	l.mu.Lock()
-	before, now := l.shown, l.latest
+	before, now, recount := l.shown, l.latest, l.recount
+	l.recount = false
 	l.mu.Unlock()
+	if recount || now.snapshot != before.snapshot {
+		defer l.countConnections()
+	}
 	if now.snapshot == before.snapshot && bytes.Equal(now.identity.Claims, before.identity.Claims) && slices.Equal(now.caller.Roles, before.caller.Roles) {
 		return nil
 	}
@@ -206,6 +216,9 @@ func (l *listener) Close() {
 	l.mu.Lock()
 	ended, stops, stopPause := l.ended, l.stops, l.stopPause
 	l.ended, l.stops = true, nil
+	if l.stopRecount != nil {
+		l.stopRecount()
+	}
 	l.mu.Unlock()
 	if ended {
 		return

@@ -25,7 +25,7 @@ func (x *Exchange) serveLocked(ctx context.Context, r *backend.Request) (*mcp.An
 		if method.Access == mcp.ByTool {
 			r.Vet = x.engine.comparisons.vet(x)
 		}
-		return a.backend().Send(ctx, r)
+		return x.sendUpstream(ctx, r)
 	}
 	call, answer := stateless.Accept(r.Message, r.Header)
 	if answer != nil {

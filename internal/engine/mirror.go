@@ -44,7 +44,7 @@ func (x *Exchange) paramHeaders(ctx context.Context, params []byte) ([]mcp.Heade
 		return nil, nil
 	}
 	client := &catalog.Client{
-		Backend: x.access.backend(), Caller: x.access.caller, RequestID: x.ID, Version: x.Request.Headers.Version, Reservation: x.reservation,
+		Backend: x.backendFor(&x.access), Caller: x.access.caller, RequestID: x.ID, Version: x.Request.Headers.Version, Reservation: x.reservation,
 	}
 	mirrors, known, err := x.engine.catalog.Mirrors(ctx, x.catalogKey(), client, x.decision.Name)
 	if err != nil {

@@ -20,27 +20,30 @@ const (
 	// ReasonInternal is that of a panic.
 	ReasonInternal = "internal_error"
 
-	reasonTokenInvalid    = "token_invalid"
-	reasonTokenExpired    = "token_expired"
-	reasonUnavailable     = "unavailable"
-	reasonTooLarge        = "too_large"
-	reasonBodyUnread      = "body_unread"
-	reasonTenantMemory    = "tenant_memory_full"
-	reasonGatewayMemory   = "memory_full"
-	reasonHeaderMismatch  = "header_mismatch"
-	reasonUnknownSession  = "unknown_session"
-	reasonUnknownTask     = "unknown_task"
-	reasonRateLimited     = "rate_limited"
-	reasonTooManyAtOnce   = "too_many_in_flight"
-	reasonFailedAttempts  = "too_many_failures"
-	reasonUpstreamFailed  = "upstream_failed"
-	reasonUpstreamTimeout = "upstream_timeout"
-	reasonUpstreamInvalid = "upstream_invalid"
-	reasonUpstreamBusy    = "upstream_busy"
-	reasonToolChanged     = "tool_changed"
-	reasonShuttingDown    = "shutting_down"
-	reasonClientGone      = "client_gone"
-	reasonAccessEnded     = "access_ended"
+	reasonTokenInvalid          = "token_invalid"
+	reasonTokenExpired          = "token_expired"
+	reasonUnavailable           = "unavailable"
+	reasonTooLarge              = "too_large"
+	reasonBodyUnread            = "body_unread"
+	reasonTenantMemory          = "tenant_memory_full"
+	reasonGatewayMemory         = "memory_full"
+	reasonHeaderMismatch        = "header_mismatch"
+	reasonUnknownSession        = "unknown_session"
+	reasonUnknownTask           = "unknown_task"
+	reasonRateLimited           = "rate_limited"
+	reasonTooManyAtOnce         = "too_many_in_flight"
+	reasonFailedAttempts        = "too_many_failures"
+	reasonUpstreamFailed        = "upstream_failed"
+	reasonUpstreamTimeout       = "upstream_timeout"
+	reasonUpstreamInvalid       = "upstream_invalid"
+	reasonUpstreamBusy          = "upstream_busy"
+	reasonToolChanged           = "tool_changed"
+	reasonNotConnected          = "not_connected"
+	reasonNoCredential          = "no_credential"
+	reasonCredentialUnavailable = "credential_unavailable"
+	reasonShuttingDown          = "shutting_down"
+	reasonClientGone            = "client_gone"
+	reasonAccessEnded           = "access_ended"
 )
 
 // A Kind says what sort of refusal a client gets. It decides the JSON-RPC code
@@ -67,7 +70,7 @@ const (
 	Unavailable    // try again later
 	UpstreamFailed
 	UpstreamTimeout
-	MemberFailed // a member of a combined route has failed, but the route itself works
+	MemberFailed // a server cannot be used, but the route itself works
 	ClientGone   // there is nobody left to tell
 )
 
@@ -91,6 +94,8 @@ type Refusal struct {
 
 	code int    // replaces the code of the Kind, unless it is zero
 	data []byte // the data of the JSON-RPC error
+	// result, unless nil, is sent in place of an error.
+	result []byte
 	// allowed marks a failure of a call that the gateway had let through.
 	allowed bool
 }
@@ -100,9 +105,12 @@ func (r *Refusal) Error() string { return r.Reason + ": " + r.Message }
 
 // Response returns r as the response to a request.
 func (r *Refusal) Response(to *mcp.Request) jsonrpc.Message {
-	if r.Kind == ToolError {
-		result := append(rawjson.AppendQuote([]byte(`{"content":[{"type":"text","text":`), r.Message), `}],"isError":true}`...)
-		if to.Modern {
+	result := r.result
+	if result == nil && r.Kind == ToolError {
+		result = append(rawjson.AppendQuote([]byte(`{"content":[{"type":"text","text":`), r.Message), `}],"isError":true}`...)
+	}
+	if result != nil {
+		if to.Modern && rawjson.At(result, "resultType") == nil {
 			result = rawjson.Set(result, "resultType", []byte(`"complete"`))
 		}
 		return jsonrpc.Result(to.Message.ID, result)

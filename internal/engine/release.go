@@ -23,7 +23,7 @@ func (x *Exchange) release(ctx context.Context) (*mcp.Answer, *Refusal) {
 	switch {
 	case a.Stream != nil:
 		a.Stream = x.watch(ctx, a.Stream)
-	case x.filter == nil:
+	case x.filter == nil || x.unfiltered:
 	case a.Status.Rejected():
 		x.filterRejection(ctx, a)
 	case a.Message.Raw != nil:

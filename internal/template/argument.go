@@ -14,7 +14,7 @@ var argumentValue = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]*$`)
 // OfCaller reports whether a placeholder takes its value from the caller's
 // identity, rather than from the tenant. A var counts as the tenant's.
 func OfCaller(name string) bool {
-	return name != "tenant" && name != "tenant_label" && !strings.HasPrefix(name, "vars.")
+	return name != "tenant" && name != "tenant_label" && name != Credential && !strings.HasPrefix(name, "vars.")
 }
 
 // An ArgumentError says that a caller's value cannot stand in the arguments of

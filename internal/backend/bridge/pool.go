@@ -193,9 +193,7 @@ func (p *Pool) open(ctx context.Context, s *session, from sender, dial dialer) (
 		if ctx.Err() != nil {
 			err = fmt.Errorf("initialize: %w", context.Cause(ctx))
 		}
-		if hidden := attached.Of(from.caller).Hide(err.Error()); hidden != err.Error() {
-			err = errors.New(hidden) // the error is logged, and given to later callers
-		}
+		err = attached.Of(from.caller).HideInError(err) // it is logged, and given to later callers
 		p.crashed(s, err)
 	}
 	return err

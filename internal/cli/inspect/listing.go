@@ -45,6 +45,15 @@ func rehearse(path string, options config.Options) (*rehearsal, error) {
 	return s, nil
 }
 
+// list is the function list for one of the file's upstreams.
+func (s *rehearsal) list(ctx context.Context, name string, caller *policy.Caller) (*listing, error) {
+	caller, err := withCredential(s.File, name, caller)
+	if err != nil {
+		return nil, err
+	}
+	return list(ctx, s.Servers[name], caller)
+}
+
 // settings returns the configuration of an upstream that a route names.
 func (s *rehearsal) settings(name string) upstream.Config {
 	return s.Upstreams[slices.IndexFunc(s.Upstreams, func(u upstream.Config) bool { return u.Name == name })]
@@ -86,10 +95,14 @@ func list(ctx context.Context, server *upstream.Upstream, caller *policy.Caller)
 }
 
 // surveyAs returns all that a lock records of a server, as it shows that to caller.
-func surveyAs(ctx context.Context, server *upstream.Upstream, caller *policy.Caller) (*lock.Server, error) {
+func (s *rehearsal) surveyAs(ctx context.Context, name string, caller *policy.Caller) (*lock.Server, error) {
+	caller, err := withCredential(s.File, name, caller)
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	client := newLister(server, caller)
+	client := newLister(s.Servers[name], caller)
 	defer client.Close(ctx)
 	offered, err := client.Survey(ctx)
 	if err != nil {

@@ -192,7 +192,7 @@ func (r *Report) warnOfUnasked(route *policy.RouteConfig, callers map[string]*po
 }
 
 func (r *Report) checkUpstream(ctx context.Context, s *rehearsal, route *policy.RouteConfig, name string, caller *policy.Caller) {
-	l, err := list(ctx, s.Servers[name], caller)
+	l, err := s.list(ctx, name, caller)
 	if err != nil {
 		r.errorf(route.Source, "upstream %s, asked for tenant %s: %v", name, caller.Tenant, withHint(err, s.settings(name), caller))
 		r.blame(name)

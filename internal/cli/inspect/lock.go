@@ -42,6 +42,7 @@ func RenewLock(ctx context.Context, path, as string) (*Renewal, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.secrets.rememberCredentials(s.File)
 	r.secrets.rememberLines(path)
 	r.secrets.compile()
 	err = r.survey(ctx, s, as)
@@ -80,7 +81,7 @@ func (r *Renewal) survey(ctx context.Context, s *rehearsal, as string) error {
 		surveys = append(surveys, each)
 		group.Go(func() error {
 			for _, caller := range each.callers {
-				server, err := surveyAs(ctx, s.Servers[u.Name], caller)
+				server, err := s.surveyAs(ctx, u.Name, caller)
 				each.servers, each.errs = append(each.servers, server), append(each.errs, err)
 			}
 			return ctx.Err()

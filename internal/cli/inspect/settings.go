@@ -87,6 +87,7 @@ func settings(f, other *config.File, hasRow map[string]bool) map[string]string {
 		}
 		add("upstreams."+u.Name, u)
 		add("upstreams."+u.Name, f.Overlays[u.Name])
+		add("upstreams."+u.Name, f.Credentials[u.Name])
 	}
 	for _, route := range f.Rules.Routes {
 		add("the rate limit of "+route.Path, route.RateLimit)

@@ -104,6 +104,7 @@ func (d *demo) start(address string, logger *slog.Logger) (*proxy.Gateway, error
 		"DIAGNOSTICS_URL": sample.NewDiagnostics(sample.DiagnosticsOptions{Token: variables["PGBUS_MCP_TOKEN"], AllowPayloads: true}),
 		"SPAWNER_URL":     sample.NewSpawner(sample.SpawnerOptions{JWKSURL: d.url + "/.well-known/jwks.json", Audience: "spawner"}),
 		"GRAPH_URL":       graph,
+		"WIKI_URL":        sample.NewWiki(),
 	} {
 		if variables[name], err = d.serveSample(server); err != nil {
 			return nil, err
@@ -143,7 +144,30 @@ auth:
     broker: true
 `
 
-// writePolicy writes all.yaml with sign-in added and its variables filled in,
+const wikiUpstream = `
+upstreams:
+  # The demo has added the wiki, which each user connects with a key of their own.
+  wiki:
+    url: "${WIKI_URL}"
+    lock: false
+    credential:
+      key: {label: "Any key that starts with ` + sample.WikiKeyPrefix + `, such as ` + sample.WikiKeyPrefix + `notes"}
+
+`
+
+const (
+	lastMount = "      graph: /graph/mcp\n"
+	wikiRoute = `      wiki: /wiki/mcp
+
+  - path: /wiki/mcp
+    description: Your own pages in the wiki.
+    upstream: wiki
+    allow:
+      - tools: my_pages
+`
+)
+
+// writePolicy writes all.yaml with sign-in and the wiki added, and its variables filled in,
 // so that the other commands can read the file from any shell.
 func (d *demo) writePolicy(variables map[string]string, client provider.Client) error {
 	folder, err := os.MkdirTemp("", "mcp-gateway-demo-")
@@ -154,6 +178,7 @@ func (d *demo) writePolicy(variables map[string]string, client provider.Client) 
 	d.policy, d.audit = filepath.Join(folder, "all.yaml"), filepath.Join(folder, "audit.jsonl")
 
 	text := strings.Replace(configs.All, "\nauth:\n", fmt.Sprintf(loginBlock, client.ID, client.Secret), 1)
+	text = strings.NewReplacer("\nupstreams:\n", wikiUpstream, lastMount, lastMount+wikiRoute).Replace(text)
 	for name, value := range variables {
 		text = strings.ReplaceAll(text, "${"+name+"}", value)
 	}

@@ -8,12 +8,13 @@ import (
 	"strings"
 )
 
-const overview = `The gateway is running at %[1]s, in front of three sample servers.
+const overview = `The gateway is running at %[1]s, in front of four sample servers.
 
-  all three    %[1]s/mcp              (each caller sees what is theirs)
+  all four     %[1]s/mcp              (each caller sees what is theirs)
   diagnostics  %[1]s/diagnostics/mcp  (tenant ops)
   spawner      %[1]s/spawner/mcp      (tenants acme and globex)
   graph        %[1]s/graph/mcp        (tenants acme and globex)
+  wiki         %[1]s/wiki/mcp         (each user connects it with a key)
   provider     %[2]s
 
 Tokens, good for a day. Paste them into another shell:
@@ -32,7 +33,7 @@ The graph server insists on sessions. The gateway holds them, so one POST will d
   curl -s %[1]s/graph/mcp -H "Authorization: Bearer $ACME_DEV" -H 'Content-Type: application/json' \
     -d '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"graph_status","arguments":{"repo_id":"acme/api"}}}'
 
-Sign in to the portal, as any of the sample users, to see what each may use:
+Sign in to the portal, as any of the sample users, to see what each may use and to connect the wiki:
 
   %[1]s/
 

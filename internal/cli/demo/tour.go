@@ -66,6 +66,10 @@ var tour = []stop{
 		"pgbus_dlq_detail", `{"msg_id":87}`,
 		regexp.MustCompile(`"(queue_name|message)":"[^"]*"`),
 	},
+	{
+		"the wiki wants each user's own key, so the first call gets a link", acmeDev, "/mcp",
+		"wiki_my_pages", `{}`, nil,
+	},
 }
 
 // visit makes the stop's call with the SDK's client, and says what came of it.

@@ -65,6 +65,7 @@ func Diff(w io.Writer, before, after *config.File, secrets *Secrets) error {
 		d.tokens(path)
 	}
 	d.members()
+	d.notes = append(d.notes, reconnections(before, after)...)
 	return d.write(w)
 }
 

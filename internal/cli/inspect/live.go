@@ -69,6 +69,7 @@ func CheckLive(ctx context.Context, path, as string) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	secrets.rememberCredentials(s.File)
 	secrets.rememberLines(path)
 	secrets.compile()
 	r, err := s.check(ctx, as)

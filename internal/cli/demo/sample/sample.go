@@ -1,6 +1,7 @@
-// Package sample has three MCP servers for the demo and for tests. They stand
+// Package sample has four MCP servers for the demo and for tests. Three stand
 // in for pgbus (diagnostics), nogoo9/no-crd (spawner) and codesteward-mcp
 // (graph), with those servers' tool names, transport habits and weak spots.
+// The wiki stands for any server that wants each user's own key.
 //
 // The weak spots are deliberate: they show what a policy has to close. All that
 // the tools do is simulated in memory; none reads the disk or runs a program.

@@ -17,7 +17,7 @@ const (
 	sessionIdle   = 30 * time.Minute
 )
 
-// readLegacy makes the checks that the three servers share, and returns the
+// readLegacy makes the checks that the servers share, and returns the
 // body, which it leaves readable. It has answered when ok is false.
 func readLegacy(w http.ResponseWriter, r *http.Request) (body []byte, ok bool) {
 	if r.URL.Path != Path {

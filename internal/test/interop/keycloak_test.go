@@ -206,6 +206,7 @@ func TestKeycloak(t *testing.T) {
 	t.Run("ClaudeCodeSignsInAndIsRevoked", k.testClaudeCode)
 	t.Run("Tutorial", k.testTutorial)
 	t.Run("RolesAndGroupsFollowEachRefresh", k.testRolesAndGroups)
+	t.Run("TokenExchange", k.testExchange)
 	t.Run("Revocation", k.testRevocation)
 	t.Run("RefreshTokensThatWorkOnce", k.testRotation)
 	t.Run("WrongClientSecretKeepsTheGrant", k.testWrongSecret)

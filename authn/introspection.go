@@ -5,20 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-	"golang.org/x/sync/singleflight"
-
+	"mcp-gateway/internal/authcache"
 	"mcp-gateway/internal/claims"
-	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/oidc"
-	"mcp-gateway/internal/panics"
 )
 
 const (
@@ -47,32 +42,17 @@ type introspector struct {
 	endpoint atomic.Pointer[string]
 	now      func() time.Time
 
-	answers *otter.Cache[tokenHash, *answer]
-	asking  singleflight.Group
-	// queue gives turns at the provider. A new token waits in the line of its client's
-	// address, so junk from one address delays others little. A token that was
-	// active when last asked about waits in a line of its tenants.
-	queue *limit.Queue
+	answers *authcache.Cache[*verifiedJWT]
 }
 
 // An answer is a token's claims, or why it is refused.
-type answer struct {
-	token *verifiedJWT
-	err   error
-	until time.Time
-}
+type answer = authcache.Answer[*verifiedJWT]
 
 func newIntrospector(config Issuer, issuer *trustedIssuer, now func() time.Time) (*introspector, error) {
 	client, err := config.source().EndpointClient()
 	i := &introspector{
 		issuer: issuer, source: config.source(), settings: *config.Introspection, client: client, now: now,
-		queue: limit.NewQueue(maxIntrospections),
-		answers: otter.Must(&otter.Options[tokenHash, *answer]{MaximumWeight: maxCacheBytes / 2, Weigher: func(_ tokenHash, a *answer) uint32 {
-			if a.token == nil {
-				return 512
-			}
-			return uint32(min(a.token.size(), maxCacheBytes))
-		}}),
+		answers: authcache.New[*verifiedJWT](maxIntrospections, introspectionWait, now),
 	}
 	if i.settings.URL != "" {
 		i.endpoint.Store(&i.settings.URL)
@@ -87,65 +67,34 @@ func isOpaque(token string) bool {
 }
 
 func (i *introspector) verify(ctx context.Context, token string, hash tokenHash, resource string) (*Identity, error) {
-	a, ok := i.answers.GetIfPresent(hash)
-	if !ok || !i.now().Before(a.until) {
-		line := limit.AddressKeyOf(ctx)
-		if ok && a.token != nil {
-			line = "tenants " + strings.Join(a.token.identity.Tenants, " ")
-		}
+	a := i.answers.Get(hash)
+	if a == nil {
 		var err error
-		if a, err = i.fetch(ctx, token, hash, line); err != nil {
+		a, err = i.answers.Fetch(ctx, hash, func(ctx context.Context) (*answer, error) { return i.fetch(ctx, token) })
+		if err != nil {
 			return nil, &Error{Reason: reasonIntrospection, Unavailable: true, Err: fmt.Errorf("introspection at %s: %w", i.issuer.url, err)}
 		}
 	}
-	if a.err != nil {
-		return nil, a.err
+	if a.Refusal != nil {
+		return nil, a.Refusal
 	}
-	if err := a.token.check(i.now(), resource); err != nil {
+	if err := a.Value.check(i.now(), resource); err != nil {
 		return nil, err
 	}
-	return a.token.identity, nil
+	return a.Value.identity, nil
 }
 
-// fetch returns the provider's answer about a token. Requests with the same
-// token share one place in the queue, and one answer.
-func (i *introspector) fetch(ctx context.Context, token string, hash tokenHash, line string) (*answer, error) {
-	for {
-		results := i.asking.DoChan(string(hash[:]), func() (a any, err error) {
-			panicked := panics.Catch(slog.Default(), func() { a, err = i.askInTurn(ctx, token, hash, line) })
-			return a, errors.Join(err, panicked)
-		})
-		select {
-		case result := <-results:
-			if errors.Is(result.Err, context.Canceled) && ctx.Err() == nil {
-				continue // the request that held the place has gone, so this one takes over
-			}
-			a, _ := result.Val.(*answer)
-			return a, result.Err
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
-
-// askInTurn waits in a line of the queue, asks the provider and caches its answer.
-func (i *introspector) askInTurn(ctx context.Context, token string, hash tokenHash, line string) (*answer, error) {
-	waiting, stop := context.WithTimeout(ctx, introspectionWait)
-	defer stop()
-	if i.queue.Enter(waiting, line) != nil {
-		return nil, fmt.Errorf("waiting behind %d other requests: %w", maxIntrospections, waiting.Err())
-	}
-	defer i.queue.Leave()
-	if a, ok := i.answers.GetIfPresent(hash); ok && i.now().Before(a.until) {
-		return a, nil // another request has asked meanwhile
-	}
-	body, err := i.ask(context.WithoutCancel(ctx), token)
+// fetch returns the provider's answer about a token.
+func (i *introspector) fetch(ctx context.Context, token string) (*answer, error) {
+	body, err := i.ask(ctx, token)
 	if err != nil {
 		return nil, err
 	}
-	a := &answer{until: i.now().Add(introspectionLife)}
-	a.token, a.err = i.read(body)
-	i.answers.Set(hash, a)
+	a := &answer{Until: i.now().Add(introspectionLife)}
+	a.Value, a.Refusal = i.read(body)
+	if a.Refusal == nil {
+		a.Size, a.Tenants = a.Value.size(), a.Value.identity.Tenants
+	}
 	return a, nil
 }
 

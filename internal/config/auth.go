@@ -19,22 +19,29 @@ const MinToken = 16
 func (d *decoder) auth(n node) {
 	auth := &d.file.Auth
 	before := len(d.problems)
-	d.file.ScopePrefixes = map[string]string{}
+	d.file.ScopePrefixes, d.file.IssuerHeaders = map[string]string{}, map[string]string{}
 	lineByHash := map[[sha256.Size]byte]int{}
 	found := d.object(n, fields{
-		"login":  func(node) {}, // read below, once the issuers are known
-		"tokens": set(&auth.Tokens, eachOrNone(d, func(n node) authn.StaticToken { return d.staticToken(n, lineByHash) })),
-		"issuers": func(n node) {
-			for _, item := range d.list(n) {
-				d.issuer(item, len(d.list(n)) > 1)
-			}
-		},
+		"login":    func(node) {}, // read below, once the issuers are known
+		"delegate": func(node) {}, // likewise
+		"issuers":  func(node) {}, // read below, once it is known whether there is a delegate
+		"tokens":   set(&auth.Tokens, eachOrNone(d, func(n node) authn.StaticToken { return d.staticToken(n, lineByHash) })),
 	})
+	delegate, delegates := found["delegate"]
+	if issuers, ok := found["issuers"]; ok {
+		for _, item := range d.list(issuers) {
+			d.issuer(item, len(d.list(issuers)) > 1 || delegates)
+		}
+	}
 	if login, ok := found["login"]; ok {
 		d.login(login)
 	}
+	// The delegate is declared last, so that auth.login cannot name it as its issuer.
+	if delegates {
+		d.delegate(delegate)
+	}
 	d.checkScopePrefixes()
-	if len(auth.Tokens)+len(auth.Issuers) == 0 && len(d.problems) == before {
+	if len(auth.Tokens)+len(auth.Issuers) == 0 && !delegates && len(d.problems) == before {
 		d.errorf(n, "nobody could call: add tokens (see `mcp-gateway token`) or issuers")
 	}
 }
@@ -132,6 +139,7 @@ func (d *decoder) issuer(n node, several bool) {
 		"trust_email":   set(&issuer.TrustEmail, d.boolean),
 		"id_tokens":     set(&issuer.IDTokens, d.boolean),
 		"introspection": set(&issuer.Introspection, d.introspection),
+		"header":        func(node) {}, // read below, once the URL is known
 		"advertise":     set(&hidden, d.negated),
 	}, "url")
 	if issuer.URL == "" {
@@ -157,7 +165,12 @@ func (d *decoder) issuer(n node, several bool) {
 	if scopePrefix != "" {
 		d.file.ScopePrefixes[issuer.URL] = scopePrefix
 	}
-	if !hidden && strings.HasPrefix(issuer.URL, "http") {
+	if _, fromIngress := found["header"]; fromIngress {
+		d.issuerHeader(issuer.URL, found)
+		if advertise, ok := found["advertise"]; ok && !hidden {
+			d.errorf(advertise, "clients would send this issuer's tokens as bearers, and they count only in its header")
+		}
+	} else if !hidden && strings.HasPrefix(issuer.URL, "http") {
 		d.file.Advertised = append(d.file.Advertised, issuer.URL)
 	}
 }

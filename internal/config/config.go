@@ -26,6 +26,7 @@ import (
 
 	"mcp-gateway/authn"
 	"mcp-gateway/internal/combine"
+	"mcp-gateway/internal/delegate"
 	"mcp-gateway/internal/lock"
 	"mcp-gateway/internal/overlay"
 	"mcp-gateway/internal/seal"
@@ -65,6 +66,12 @@ type File struct {
 	ScopePrefixes map[string]string
 	// IssuerURLs maps the name and the URL of each issuer to its URL.
 	IssuerURLs map[string]string
+	// IssuerHeaders maps the URL of each issuer that has a header to that header.
+	IssuerHeaders map[string]string
+	// IngressHeaders lists those headers, in the order of the file.
+	IngressHeaders []string
+	// Delegate is nil without auth.delegate. Its issuer is also in IssuerURLs and Rules, but not in Auth.
+	Delegate *delegate.Config
 
 	Rules     policy.Config
 	Policy    *policy.Policy

@@ -133,11 +133,11 @@ func (f *File) decide(a *Answer, route *policy.RouteConfig, method string, param
 }
 
 // Somebody returns a default caller with no tenant, roles or claims. Its issuer
-// is the file's issuer if there is exactly one, and otherwise that of static tokens.
+// is the file's issuer or delegate if there is exactly one, and otherwise that of static tokens.
 func (f *File) Somebody() *authn.Identity {
 	id := &authn.Identity{Issuer: authn.StaticIssuer, Subject: "somebody", Claims: []byte("{}")}
-	if len(f.Auth.Issuers) == 1 {
-		id.Issuer = f.Auth.Issuers[0].URL
+	if len(f.Rules.Issuers) == 1 {
+		id.Issuer = f.Rules.Issuers[0].URL
 	}
 	return id
 }

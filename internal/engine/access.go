@@ -82,14 +82,14 @@ func (x *Exchange) readmit(ctx context.Context) *Refusal {
 func (x *Exchange) authenticate(ctx context.Context, a *access) (*authn.Identity, *Refusal) {
 	switch {
 	case x.Credential.Ambiguous:
-		return nil, unauthenticated(reasonTokenInvalid, "there are several Authorization headers")
-	case x.Credential == Credential{}:
+		return nil, unauthenticated(reasonTokenInvalid, "the header that holds the credential is repeated")
+	case x.Credential.empty():
 		return nil, unauthenticated(ReasonTokenMissing, "")
 	}
-	if a.snapshot.Introspects() {
+	if x.Credential.Delegated != nil || a.snapshot.Introspects() {
 		ctx = limit.WithAddress(ctx, x.ClientIP)
 	}
-	id, err := x.engine.Authenticator.Identify(ctx, a.snapshot, a.route, x.Credential.Bearer, x.Credential.Cookie)
+	id, err := x.engine.Authenticator.Identify(ctx, a.snapshot, a.route, &x.Credential)
 	if err == nil {
 		return id, nil
 	}

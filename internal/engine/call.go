@@ -65,10 +65,20 @@ type Call struct {
 
 // A Credential is what a call offers as proof. It is kept, to be checked again while the call is answered.
 type Credential struct {
-	// At most one of these is set.
+	// At most one of Bearer, Cookie, Ingress and Delegated is set.
+
+	// Bearer is the token in Authorization, and Cookie the value of the gateway's own session cookie.
 	Bearer, Cookie string
-	// Ambiguous says that the client sent several tokens.
+	// Ingress is an issuer's header, with the JWT that an ingress has put there.
+	Ingress mcp.Header
+	// Delegated holds the headers that the delegate is asked about.
+	Delegated []mcp.Header
+	// Ambiguous says that the header of the credential is repeated.
 	Ambiguous bool
+}
+
+func (c *Credential) empty() bool {
+	return c.Bearer == "" && c.Cookie == "" && c.Ingress.Value == "" && c.Delegated == nil
 }
 
 // A Source delivers a request that is still on its way. It is asked only once

@@ -34,12 +34,12 @@ type Options struct {
 	Logger      *slog.Logger
 }
 
-// An Authenticator turns a credential into an identity. Exactly one of bearer and cookie is set.
+// An Authenticator turns a credential into an identity. It must not change the credential.
 type Authenticator interface {
 	// Identify fails with an *authn.Error. Any other error counts as an outage.
-	Identify(ctx context.Context, s *live.Snapshot, route *live.Route, bearer, cookie string) (*authn.Identity, error)
-	// IsStored reports whether Identify looks in the store for a call with this bearer, which is empty with a cookie.
-	IsStored(bearer string) bool
+	Identify(ctx context.Context, s *live.Snapshot, route *live.Route, c *Credential) (*authn.Identity, error)
+	// IsStored reports whether Identify looks in the store for this credential.
+	IsStored(c *Credential) bool
 }
 
 // A Recorder keeps the audit log, the metrics and the traces.

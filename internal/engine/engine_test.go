@@ -82,15 +82,15 @@ func (r *rig) reload(redact string) {
 	}
 }
 
-func (r *rig) Identify(ctx context.Context, s *live.Snapshot, route *live.Route, bearer, _ string) (*authn.Identity, error) {
+func (r *rig) Identify(ctx context.Context, s *live.Snapshot, route *live.Route, c *Credential) (*authn.Identity, error) {
 	if during := r.duringIdentify.Load(); during != nil {
 		(*during)(s)
 	}
-	return s.Verifier.Verify(ctx, bearer, route.URL)
+	return s.Verifier.Verify(ctx, c.Bearer, route.URL)
 }
 
-func (*rig) IsStored(string) bool { return false }
-func (*rig) Failing() bool        { return false }
+func (*rig) IsStored(*Credential) bool { return false }
+func (*rig) Failing() bool             { return false }
 
 func (r *rig) Record(_ context.Context, _ *live.Snapshot, record *audit.Record, _ telemetry.Labels) {
 	r.records = append(r.records, *record)

@@ -69,7 +69,7 @@ func (e *Engine) RecheckSubject(subject string) {
 
 // credentialSource names what is asked about the call's credential.
 func (x *Exchange) credentialSource() string {
-	if x.engine.Authenticator.IsStored(x.Credential.Bearer) {
+	if x.engine.Authenticator.IsStored(&x.Credential) {
 		return ""
 	}
 	return x.access.identity.Issuer
@@ -86,8 +86,12 @@ func (x *Exchange) recheckPolicy(ctx context.Context) *Refusal {
 	return x.stillAllowed(ctx, s, func(context.Context, *access) (*authn.Identity, *Refusal) { return known, nil })
 }
 
-// issuerOf returns the settings of id's issuer. It returns nil for a static token, or an issuer that s does not trust.
-func issuerOf(s *live.Snapshot, id *authn.Identity) *authn.Issuer {
+// issuerOf returns the settings of id's issuer, which may be the delegate. It
+// returns nil for a static token, or an issuer that s does not trust.
+func issuerOf(s *live.Snapshot, id *authn.Identity) any {
+	if s.Delegate != nil && s.Delegate.Issuer() == id.Issuer {
+		return s.Delegate
+	}
 	for i := range s.Auth.Issuers {
 		if s.Auth.Issuers[i].URL == id.Issuer {
 			return &s.Auth.Issuers[i]
@@ -157,6 +161,10 @@ func (x *Exchange) stillAllowed(ctx context.Context, s *live.Snapshot, identify 
 	}
 	if now.snapshot == x.access.snapshot && now.identity == x.access.identity {
 		return nil // nothing that the decision rests on has changed
+	}
+	// An application can give the same cookie to another user, who must not get this user's answer.
+	if now.identity.Issuer != x.access.identity.Issuer || now.identity.Subject != x.access.identity.Subject {
+		return accessEnded("the credential now stands for another caller")
 	}
 	if (now.route.Combined == nil) != (x.access.route.Combined == nil) {
 		return accessEnded("")

@@ -5,33 +5,10 @@ import (
 	"net/netip"
 	"strings"
 
-	"mcp-gateway/internal/account/login"
 	"mcp-gateway/internal/config/live"
-	"mcp-gateway/internal/engine"
 )
 
-// This file reads what a request says of who sent it.
-
-// credentialOf returns the bearer token or, only if there is no Authorization
-// header at all, the session cookie. So a cookie never rescues a bad token.
-func credentialOf(r *http.Request, s *live.Snapshot) (c engine.Credential, _ *engine.Refusal) {
-	if values := r.Header["Authorization"]; values != nil {
-		if scheme, token, _ := strings.Cut(values[0], " "); strings.EqualFold(scheme, "Bearer") {
-			c.Bearer = strings.TrimLeft(token, " ")
-		}
-		c.Ambiguous = len(values) > 1
-		return c, nil
-	}
-	if s.Login != nil && r.Method == http.MethodPost {
-		c.Cookie = login.CookieValue(r, s, login.SessionCookie)
-	}
-	if c.Cookie != "" && !login.SameOrigin(r, s.Origin) {
-		return engine.Credential{}, &engine.Refusal{
-			Kind: engine.Forbidden, Reason: reasonCrossSite, Message: "the session cookie counts only on the gateway's own pages; send a bearer token",
-		}
-	}
-	return c, nil
-}
+// This file reads which tenant a request asks for, and where it came from.
 
 // chosenTenant returns the tenant that a request asks for. If it names several,
 // they are joined by commas, which is no tenant's id, and so it is refused.

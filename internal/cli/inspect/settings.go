@@ -72,7 +72,12 @@ func settings(f, other *config.File, hasRow map[string]bool) map[string]string {
 		issuer.JWKSFile, issuer.CAFile = relative(issuer.JWKSFile), relative(issuer.CAFile)
 		add("the issuer "+issuer.URL, issuer)
 		add("the issuer "+issuer.URL, f.ScopePrefixes[issuer.URL])
+		add("the header of the issuer "+issuer.URL, f.IssuerHeaders[issuer.URL])
 	}
+	if len(f.IngressHeaders) > 1 && len(other.IngressHeaders) > 1 {
+		add("the order of the issuers' headers", f.IngressHeaders)
+	}
+	add("auth.delegate", f.Delegate)
 	for _, t := range f.Auth.Tokens {
 		token := fmt.Sprintf("token %s (%x)", t.Subject, t.SHA256[:3])
 		add("the expiry of "+token, t.Expires)

@@ -3,12 +3,14 @@ package live
 import (
 	"errors"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"mcp-gateway/internal/config"
+	"mcp-gateway/internal/delegate"
 	"mcp-gateway/upstream"
 )
 
@@ -89,6 +91,18 @@ func keep[T comparable](keys *[]string, key string, value *T, old T) {
 	if *value != old {
 		*keys, *value = append(*keys, key), old
 	}
+}
+
+// delegateFor returns the client of f's delegate, or nil. If the settings are
+// unchanged it is the one in use, whose cached answers then outlast the reload.
+func (h *Holder) delegateFor(f *config.File) (*delegate.Delegate, error) {
+	if f.Delegate == nil {
+		return nil, nil
+	}
+	if previous := h.Load(); previous != nil && reflect.DeepEqual(previous.Delegate, f.Delegate) {
+		return previous.DelegateClient, nil
+	}
+	return delegate.New(*f.Delegate, h.options.Clock.Now)
 }
 
 // A Destination is what decides whose data a call to an upstream reaches.

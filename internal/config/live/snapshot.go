@@ -18,6 +18,7 @@ import (
 	"mcp-gateway/authn"
 	"mcp-gateway/internal/combine"
 	"mcp-gateway/internal/config"
+	"mcp-gateway/internal/delegate"
 	"mcp-gateway/internal/keypair"
 	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/seal"
@@ -37,6 +38,8 @@ type Snapshot struct {
 	Verifier            *authn.Verifier
 	Routes              map[string]*Route
 	Servers             map[string]*upstream.Upstream
+	// DelegateClient asks the application that Delegate names. It is nil without auth.delegate.
+	DelegateClient *delegate.Delegate
 	// Capacity is the file's limits, fitted to this machine. It is what counts, where the two differ.
 	Capacity limit.Capacity
 	// Certificate is nil without tls.
@@ -156,6 +159,9 @@ func (h *Holder) build(f *config.File) (*Snapshot, error) {
 		s.Verifier, err = authn.NewVerifier(f.Auth, authn.Options{Now: h.options.Clock.Now, Logger: h.options.Logger})
 	}
 	if err != nil {
+		return nil, err
+	}
+	if s.DelegateClient, err = h.delegateFor(f); err != nil {
 		return nil, err
 	}
 	for _, route := range f.Rules.Routes {

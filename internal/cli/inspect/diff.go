@@ -51,7 +51,7 @@ func Diff(w io.Writer, before, after *config.File, secrets *Secrets) error {
 		if len(f.Rules.Tenants) == 0 {
 			d.tenants = append(d.tenants, policy.DefaultTenant)
 		}
-		for _, issuer := range f.Auth.Issuers {
+		for _, issuer := range f.Rules.Issuers {
 			d.issuers = append(d.issuers, issuer.URL)
 		}
 		for _, route := range f.Rules.Routes {

@@ -123,6 +123,7 @@ func (s *rehearsal) check(ctx context.Context, as string) (*Report, error) {
 			r.Reached = append(r.Reached, "issuer "+issuer.URL)
 		}
 	}
+	r.checkDelegate(ctx, s.Snapshot)
 	r.checkStore(ctx, s.File)
 	admitted := false
 	for i := range s.Rules.Routes {

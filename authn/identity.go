@@ -22,6 +22,11 @@ type Identity struct {
 	Roles       []string
 	TenantRoles map[string][]string // tenant to roles, from a role-to-organisation map
 
+	// DefaultTenant is the tenant of a request that chooses none. OnlyTenant, if
+	// set, is the one tenant in which the credential may act. Neither makes the
+	// subject a member of that tenant.
+	DefaultTenant, OnlyTenant string
+
 	Groups        []string
 	GroupsUnknown bool // the user has too many groups, so the provider left them out
 

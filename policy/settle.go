@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -23,10 +24,15 @@ func unsettled(id *authn.Identity) *Caller {
 	return c
 }
 
-// Settle places id in the chosen tenant, or in its only one if chosen is
-// empty, and then works out its roles there. The caller is nil if it is refused.
+// Settle places id in the chosen tenant, and then works out its roles there. If
+// chosen is empty, it takes the credential's default tenant, or else the only
+// one that id belongs to. The caller is nil if it is refused.
 func (p *Policy) Settle(id *authn.Identity, chosen string) (*Caller, Decision) {
 	c := unsettled(id)
+	chosen = cmp.Or(chosen, id.OnlyTenant, id.DefaultTenant)
+	if id.OnlyTenant != "" && chosen != id.OnlyTenant {
+		return nil, refuse(RefusedCaller, ReasonNoTenant, Rule{}, "this token works only in the tenant "+id.OnlyTenant)
+	}
 	if chosen == "" {
 		own, doubt := p.ownTenants(c)
 		switch {
@@ -93,8 +99,18 @@ func (p *Policy) Tenants(id *authn.Identity) []string {
 	return own
 }
 
+// InEveryTenant reports whether id is a member of the tenants that the policy
+// does not declare. Tenants cannot list those.
+func (p *Policy) InEveryTenant(id *authn.Identity) bool {
+	return id.OnlyTenant == "" && p.others != nil && p.hasMember(p.others, unsettled(id)) == yes
+}
+
 func (p *Policy) ownTenants(c *Caller) (own []string, doubt verdict) {
-	own = slices.Concat(p.claimedTenants(c.identity), p.members.candidates(c))
+	if only := c.identity.OnlyTenant; only != "" {
+		own = []string{only}
+	} else {
+		own = slices.Concat(p.claimedTenants(c.identity), p.members.candidates(c))
+	}
 	slices.Sort(own)
 	return slices.DeleteFunc(slices.Compact(own), func(id string) bool {
 		belongs := p.belongs(c, id)

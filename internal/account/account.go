@@ -10,12 +10,14 @@ import (
 	"cmp"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 
 	"mcp-gateway/internal/account/broker"
 	"mcp-gateway/internal/account/login"
 	"mcp-gateway/internal/account/portal"
 	"mcp-gateway/internal/clock"
+	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/config/live"
 	"mcp-gateway/internal/store"
 )
@@ -35,6 +37,7 @@ type Service struct {
 	logger    *slog.Logger
 	login     *login.Service
 	broker    *broker.Broker
+	portal    *portal.Portal
 	endpoints map[string]*Endpoint
 
 	// warnOfNoRefresh logs only the first time.
@@ -49,6 +52,7 @@ type Endpoint struct {
 	API bool
 
 	needsBroker bool
+	needsTokens bool // needs auth.login.personal_tokens
 	handle      login.Handler
 }
 
@@ -61,10 +65,10 @@ func New(options Options) *Service {
 			"hint", "allow offline_access for the gateway's client; some providers also need auth.login.authorize_params, such as prompt: consent")
 	})
 	pages := &portal.Portal{Login: s.login, Condition: options.Condition}
+	s.portal = pages
 	s.endpoints = map[string]*Endpoint{
 		"":                   {Verb: http.MethodGet, handle: pages.Home},
 		login.LoginPath:      {Verb: http.MethodGet, handle: s.login.Login},
-		login.CallbackPath:   {Verb: http.MethodGet, handle: s.callback},
 		login.LogoutPath:     {Verb: http.MethodPost, handle: s.login.Logout},
 		portal.AdminPath:     {Verb: http.MethodGet, handle: pages.Admin},
 		portal.RevokePath:    {Verb: http.MethodPost, handle: pages.Revoke, needsBroker: true},
@@ -73,6 +77,11 @@ func New(options Options) *Service {
 		broker.TokenPath:     {Verb: http.MethodPost, handle: s.broker.Token, needsBroker: true, API: true},
 		broker.RegisterPath:  {Verb: http.MethodPost, handle: s.broker.Register, needsBroker: true, API: true},
 		broker.RevokePath:    {Verb: http.MethodPost, handle: s.broker.Revoke, needsBroker: true, API: true},
+		broker.TenantPath:    {Verb: http.MethodPost, handle: s.broker.ChooseTenant, needsBroker: true},
+
+		portal.TokensPath:      {Verb: http.MethodGet, handle: pages.Tokens, needsTokens: true},
+		portal.CreateTokenPath: {Verb: http.MethodPost, handle: pages.CreateToken, needsTokens: true},
+		portal.RevokeTokenPath: {Verb: http.MethodPost, handle: pages.RevokeToken, needsTokens: true},
 	}
 	return s
 }
@@ -82,8 +91,18 @@ func (s *Service) Close() error { return s.login.Close() }
 
 // Endpoint returns the endpoint at path, or nil if snapshot has none there.
 func (s *Service) Endpoint(snapshot *live.Snapshot, path string) *Endpoint {
+	if snapshot.Login == nil {
+		return nil
+	}
+	if strings.HasPrefix(path, login.CallbackPath) {
+		for _, provider := range snapshot.Login.Providers {
+			if path == login.CallbackPathOf(provider) {
+				return &Endpoint{Verb: http.MethodGet, handle: func(r *login.Request) error { return s.callback(r, provider) }}
+			}
+		}
+	}
 	e := s.endpoints[path]
-	if e == nil || snapshot.Login == nil || (e.needsBroker && !snapshot.Brokers()) {
+	if e == nil || (e.needsBroker && !snapshot.Brokers()) || (e.needsTokens && snapshot.Login.PersonalTokens == nil) {
 		return nil
 	}
 	return e
@@ -114,16 +133,18 @@ func (s *Service) Serve(e *Endpoint, r *login.Request) {
 	}
 }
 
-// callback takes the browser back from the provider, for the broker or for the portal.
-func (s *Service) callback(r *login.Request) error {
+// callback takes the browser back from a provider, for the broker, a personal token or the portal.
+func (s *Service) callback(r *login.Request, provider *config.Provider) error {
 	r.Audit.Method = "login"
-	session, intent, err := s.login.Finish(r)
+	session, intent, err := s.login.Finish(r, provider)
 	if err == nil && session.RefreshToken == "" {
 		s.warnOfNoRefresh()
 	}
 	switch {
 	case intent.Broker != nil && r.Snapshot.Login.Broker:
 		return s.broker.Resume(r, intent, session, err)
+	case intent.Personal != nil:
+		return s.portal.FinishToken(r, intent, session, err)
 	case err != nil:
 		return err
 	}

@@ -39,7 +39,11 @@ type consentView struct {
 	Scopes                                []string
 	OnTheWeb                              bool
 	Action, Request                       string
+	// Providers is empty unless the user has to choose one.
+	Providers []providerView
 }
+
+type providerView struct{ Label, Issuer string }
 
 // An authorization is a client's request, once it has been checked.
 type authorization struct {
@@ -79,11 +83,6 @@ func (b *Broker) Authorize(r *login.Request) error {
 		return a.fail(r, err, redirect)
 	}
 
-	browser := login.CookieValue(r.Request, r.Snapshot, consentCookie)
-	if !browserSyntax.MatchString(browser) {
-		browser = rand.Text()
-	}
-	r.SetCookie(consentCookie, browser, login.EnvelopeLife)
 	view := consentView{
 		Client: a.ClientName, Publisher: c.publisher, Scopes: a.Scopes, OnTheWeb: onTheWeb(redirect),
 		Destination: Destination(a.Redirect), Action: r.Snapshot.URL + ConsentPath,
@@ -91,10 +90,29 @@ func (b *Broker) Authorize(r *login.Request) error {
 	if a.Route != "" {
 		view.Route = r.Snapshot.URL + a.Route
 	}
-	if view.Request, err = b.login.Wrap(r, "consent "+browser, a); err != nil {
+	if providers := r.Snapshot.Login.Providers; len(providers) > 1 {
+		for _, p := range providers {
+			view.Providers = append(view.Providers, providerView{p.Label, p.Issuer.URL})
+		}
+	}
+	if view.Request, err = b.login.Wrap(r, "consent "+markBrowser(r), a); err != nil {
 		return err
 	}
 	return consentPage.Write(r.W, http.StatusOK, view)
+}
+
+// markBrowser sets or renews the cookie that ties a form to this browser, and returns its value.
+func markBrowser(r *login.Request) string {
+	browser := login.CookieValue(r.Request, r.Snapshot, consentCookie)
+	if !browserSyntax.MatchString(browser) {
+		browser = rand.Text()
+	}
+	r.SetCookie(consentCookie, browser, login.EnvelopeLife)
+	return browser
+}
+
+func expiredPage(r *login.Request) *page.Problem {
+	return r.Retry(http.StatusBadRequest, "consent_state", "This page has expired, or was opened in another browser", nil)
 }
 
 // Destination describes where a redirect URI leads, in words for the user.
@@ -221,7 +239,7 @@ func (b *Broker) Consent(r *login.Request) error {
 	}
 	var a authorization
 	if !b.login.Unwrap(r, "consent "+login.CookieValue(r.Request, r.Snapshot, consentCookie), r.PostForm.Get("request"), &a) {
-		return r.Retry(http.StatusBadRequest, "consent_state", "This page has expired, or was opened in another browser", nil)
+		return expiredPage(r)
 	}
 	r.Audit.Name = a.ClientName
 	if r.PostForm.Get("decision") != "allow" {
@@ -232,38 +250,5 @@ func (b *Broker) Consent(r *login.Request) error {
 	if err != nil {
 		return err
 	}
-	return b.login.Begin(r, login.Intent{Broker: request})
-}
-
-// Resume finishes a sign-in that Consent began. It redirects to the client with
-// a code, or returns an error page that links back to the client.
-func (b *Broker) Resume(r *login.Request, intent login.Intent, session *login.Session, failure error) error {
-	var a authorization
-	if err := json.Unmarshal(intent.Broker, &a); err != nil {
-		return err
-	}
-	r.Audit.Name = a.ClientName
-	if failure == nil {
-		failure = b.createGrant(r, &a, session)
-	}
-	if failure == nil {
-		return r.Redirect(a.address(r.Snapshot, url.Values{"code": {mint(session, kindCode, 0)}}))
-	}
-	err := &Error{Code: "access_denied", Description: "the sign-in failed"}
-	if _, explained := errors.AsType[*page.Problem](failure); !explained && !errors.Is(failure, login.ErrEnded) {
-		err = AsError(failure)
-	}
-	return a.withReturnLink(r, err, r.ProblemOf(failure))
-}
-
-func (b *Broker) createGrant(r *login.Request, a *authorization, session *login.Session) error {
-	sessions, err := b.login.Sessions(r.Snapshot)
-	if err != nil {
-		return err
-	}
-	session.Grant = &login.Grant{
-		Client: a.Client, ClientName: a.ClientName, Redirect: a.Redirect, Route: a.Route, Scopes: a.Scopes,
-		Challenge: a.Challenge, Key: []byte(rand.Text() + rand.Text()),
-	}
-	return sessions.Create(r.Context(), session)
+	return b.login.Begin(r, login.Intent{Issuer: r.PostForm.Get("provider"), Broker: request})
 }

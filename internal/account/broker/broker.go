@@ -19,6 +19,7 @@ const (
 	MetadataPath  = "/.well-known/oauth-authorization-server"
 	AuthorizePath = "/auth/authorize"
 	ConsentPath   = "/auth/consent"
+	TenantPath    = "/auth/tenant"
 	TokenPath     = "/auth/token" //nolint:gosec // a path
 	RegisterPath  = "/auth/register"
 	RevokePath    = "/auth/revoke"
@@ -60,13 +61,15 @@ func Metadata(s *live.Snapshot) ([]byte, error) {
 var grantTypes = []string{"authorization_code", "refresh_token"}
 
 // offeredScopes returns the scopes that a client may ask for. They are those
-// that routes require, and those requested from the provider, since a policy
+// that routes require, and those requested from the providers, since a policy
 // rule may select callers by them.
 func offeredScopes(s *live.Snapshot) []string {
 	var scopes []string
-	for _, scope := range s.Login.Scopes {
-		if !config.IsOpenIDScope(scope) {
-			scopes = append(scopes, s.Login.ScopePrefix.Remove(scope))
+	for _, provider := range s.Login.Providers {
+		for _, scope := range provider.Scopes {
+			if !config.IsOpenIDScope(scope) {
+				scopes = append(scopes, provider.ScopePrefix.Remove(scope))
+			}
 		}
 	}
 	for _, route := range s.Routes {

@@ -35,6 +35,8 @@ const (
 	kindCode    kind = 'c'
 	kindAccess  kind = 'a' // its number is its expiry, in Unix seconds
 	kindRefresh kind = 'r' // its number is its generation
+	// kindPersonal is a personal token. Its number is unused, since its grant holds its expiry.
+	kindPersonal kind = 'p'
 )
 
 // IsToken reports whether token has the form of the broker's.
@@ -46,6 +48,8 @@ func mint(s *login.Session, k kind, number int64) string {
 	body = append(append(body, rand.Text()[:8]...), s.ID...)
 	return tokenPrefix + base64.RawURLEncoding.EncodeToString(append(body, tag(s, body)...))
 }
+
+func newGrantKey() []byte { return []byte(rand.Text() + rand.Text()) }
 
 func tag(s *login.Session, body []byte) []byte {
 	mac := hmac.New(sha256.New, s.Grant.Key)
@@ -59,17 +63,23 @@ type credential struct {
 	number   int64
 	session  *login.Session
 	sessions *login.Sessions
+	// expires is when a bearer token must be checked again. openBearer sets it.
+	expires time.Time
 }
 
 var errForged = fmt.Errorf("%w: the token is not one that this gateway gave out", login.ErrEnded)
 
 // open verifies a code or token of one of these kinds, and loads its grant.
 func (b *Broker) open(ctx context.Context, s *live.Snapshot, token string, kinds ...kind) (*credential, error) {
-	if !IsToken(token) || len(token) > maxToken || !s.Brokers() {
+	if !IsToken(token) || len(token) > maxToken {
 		return nil, errForged
 	}
 	raw, err := base64.RawURLEncoding.Strict().DecodeString(token[len(tokenPrefix):])
 	if err != nil || len(raw) <= headSize+sha256.Size || !slices.Contains(kinds, kind(raw[0])) {
+		return nil, errForged
+	}
+	// Personal tokens do not need the broker. Their sessions end if personal_tokens is removed.
+	if kind(raw[0]) != kindPersonal && !s.Brokers() {
 		return nil, errForged
 	}
 	body := raw[:len(raw)-sha256.Size]
@@ -95,16 +105,25 @@ func scopes(s *login.Session, snapshot *live.Snapshot) []string {
 	return slices.DeleteFunc(granted, func(scope string) bool { return !slices.Contains(s.Grant.Scopes, scope) })
 }
 
-// Verify returns the identity behind an access token that was sent to route.
+// grantIdentity returns the identity that the grant of s proves.
+func grantIdentity(s *login.Session, snapshot *live.Snapshot) (*authn.Identity, error) {
+	id, err := s.Identity(snapshot)
+	if err == nil {
+		id.Scopes = scopes(s, snapshot)
+	}
+	return id, err
+}
+
+// Verify returns the identity behind an access token or a personal token that was sent to route.
 // It reads the store each time, so a revocation holds on every replica at once.
 func (b *Broker) Verify(ctx context.Context, s *live.Snapshot, token, route string) (*authn.Identity, error) {
 	c, err := b.openBearer(ctx, s, token, route)
 	if err != nil {
 		return nil, err
 	}
-	id, err := c.session.Identity(s)
-	if err == nil {
-		id.Scopes, id.Expires = scopes(c.session, s), time.Unix(c.number, 0)
+	id, err := grantIdentity(c.session, s)
+	if err == nil && c.expires.Before(id.Expires) {
+		id.Expires = c.expires
 	}
 	return id, err
 }
@@ -120,11 +139,15 @@ func (b *Broker) Session(ctx context.Context, s *live.Snapshot, token, route str
 
 // openBearer opens a token that was sent to route, and checks that it is valid there.
 func (b *Broker) openBearer(ctx context.Context, s *live.Snapshot, token, route string) (*credential, error) {
-	c, err := b.open(ctx, s, token, kindAccess)
+	c, err := b.open(ctx, s, token, kindAccess, kindPersonal)
 	if err != nil {
 		return nil, err
 	}
-	if !b.login.Now().Before(time.Unix(c.number, 0)) {
+	if c.session.IsPersonal() {
+		return c, c.checkPersonal(ctx, s, route)
+	}
+	c.expires = time.Unix(c.number, 0)
+	if !b.login.Now().Before(c.expires) {
 		return nil, &authn.Error{Reason: "token_expired", Err: errors.New("the broker's access token has expired")}
 	}
 	if err := c.bind(ctx, route); errors.Is(err, errOtherRoute) {

@@ -28,7 +28,8 @@ const (
 
 // Login begins a browser's sign-in.
 func (s *Service) Login(r *Request) error {
-	return s.Begin(r, Intent{Return: returnPath(r.URL.Query().Get("return"))})
+	query := r.URL.Query()
+	return s.Begin(r, Intent{Issuer: query.Get("provider"), Return: returnPath(query.Get("return"))})
 }
 
 // returnPath validates the address to return to after a sign-in, and falls back

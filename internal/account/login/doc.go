@@ -1,11 +1,11 @@
-// Package login signs people in through an OpenID provider and keeps their
+// Package login signs people in through OpenID providers and keeps their
 // sessions.
 //
 // A [Service] runs the authorization code flow: [Service.Begin] sends the
 // browser to the provider, and [Service.Finish] turns the provider's answer
 // into a [Session]. A Session belongs either to a browser, whose cookie holds
-// its id, or to an MCP client, in which case it has a [Grant] that package
-// broker manages.
+// its id, or to an MCP client or a personal token, in which case it has a
+// [Grant] that package broker manages.
 //
 // [Sessions] reads and writes sessions in the store under one configuration
 // snapshot. [Sessions.Refresh] asks the provider again, so that a session

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"mcp-gateway/internal/account/page"
+	"mcp-gateway/internal/config"
 )
 
 const (
@@ -24,31 +25,43 @@ const (
 	maxCookie = 3900
 )
 
-// An Intent says what happens after a sign-in. One of its fields is set.
+// An Intent says where a sign-in takes place, and what happens after it. One of
+// Return, Broker and Personal is set.
 type Intent struct {
+	// Issuer is the URL of the provider's issuer. It may be empty if there is only
+	// one provider, or in a browser's sign-in, where the user is then asked.
+	Issuer string `json:"i"`
 	// Return is a path on the gateway, for a browser's sign-in.
 	Return string `json:"r,omitempty"`
 	// Broker is the request of an MCP client.
 	Broker json.RawMessage `json:"b,omitempty"`
+	// Personal is the request for a personal token.
+	Personal json.RawMessage `json:"p,omitempty"`
 }
 
 // A pending is an unfinished sign-in. It is kept in a cookie while the browser
 // is at the provider.
 type pending struct {
 	Intent
-	Issuer   string `json:"i"`
 	Nonce    string `json:"n"`
 	Verifier string `json:"v"`
 }
 
-// Begin sends the browser to the provider.
+// Begin sends the browser to the provider, or shows the page on which to choose one.
 func (s *Service) Begin(r *Request, intent Intent) error {
-	c, err := s.client(r.Context(), r.Snapshot)
+	provider := chosenProvider(r.Snapshot.Login, intent.Issuer)
+	if provider == nil && intent.Return != "" {
+		return r.askForProvider(intent.Return)
+	} else if provider == nil {
+		return r.Retry(http.StatusBadRequest, "login_state", "The gateway does not have the provider that you chose", nil)
+	}
+	intent.Issuer = provider.Issuer.URL
+	c, err := s.client(r.Context(), r.Snapshot, provider)
 	if err != nil {
 		return err
 	}
 	state := rand.Text()
-	p := pending{Intent: intent, Issuer: c.source.Issuer, Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier()}
+	p := pending{Intent: intent, Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier()}
 	wrapped, err := s.Wrap(r, "login "+state, p)
 	if err != nil || len(wrapped) > maxCookie {
 		return r.Retry(http.StatusBadRequest, "too_large", "The sign-in request is too large", err)
@@ -56,7 +69,7 @@ func (s *Service) Begin(r *Request, intent Intent) error {
 	r.dropOldPending()
 	r.SetCookie(pendingName(state), wrapped, EnvelopeLife)
 	options := []oauth2.AuthCodeOption{gooidc.Nonce(p.Nonce), oauth2.S256ChallengeOption(p.Verifier)}
-	for name, value := range r.Snapshot.Login.AuthorizeParams {
+	for name, value := range provider.AuthorizeParams {
 		options = append(options, oauth2.SetAuthURLParam(name, value))
 	}
 	return r.Redirect(c.AuthCodeURL(state, options...))
@@ -79,31 +92,38 @@ func (r *Request) dropOldPending() {
 	}
 }
 
-// Finish handles the provider's redirect back to the gateway, and returns a
+// Finish handles a request to the redirect URI of provider, and returns a
 // session that is not stored yet. If this browser began the sign-in, the intent
 // is returned even with an error.
-func (s *Service) Finish(r *Request) (*Session, Intent, error) {
+func (s *Service) Finish(r *Request, provider *config.Provider) (*Session, Intent, error) {
 	query := r.URL.Query()
 	state := query.Get("state")
 	var p pending
-	if !s.Unwrap(r, "login "+state, CookieValue(r.Request, r.Snapshot, pendingName(state)), &p) || p.Issuer != r.Snapshot.Login.Issuer.URL {
+	if !s.Unwrap(r, "login "+state, CookieValue(r.Request, r.Snapshot, pendingName(state)), &p) || r.Snapshot.Login.Provider(p.Issuer) == nil {
 		problem := r.Retry(http.StatusBadRequest, "login_state", "This sign-in has expired, or was begun in another browser", nil)
 		problem.Advice = "Start again, from your MCP client or at exactly " + r.Snapshot.URL + ", and finish in the same browser with cookies allowed."
 		return nil, Intent{}, problem
 	}
 	r.SetCookie(pendingName(state), "", 0)
-	c, err := s.client(r.Context(), r.Snapshot)
+	if p.Issuer != provider.Issuer.URL {
+		return nil, p.Intent, r.wrongIssuer(fmt.Errorf("the sign-in began at %s, and the answer came to the redirect URI of %s", p.Issuer, provider.Issuer.URL))
+	}
+	c, err := s.client(r.Context(), r.Snapshot, provider)
 	if err != nil {
 		return nil, p.Intent, err
 	}
 	if iss := query.Get("iss"); iss != p.Issuer && (query.Has("iss") || (c.metadata.SendsIss && !query.Has("error"))) {
-		return nil, p.Intent, r.Retry(http.StatusBadRequest, "login_issuer", "The answer did not come from your company's provider", fmt.Errorf("iss is %.200q", iss))
+		return nil, p.Intent, r.wrongIssuer(fmt.Errorf("iss is %.200q", iss))
 	}
 	if code := query.Get("error"); code != "" {
 		return nil, p.Intent, r.providerError(code, query.Get("error_description"))
 	}
 	session, err := s.redeem(r, c, query.Get("code"), &p)
 	return session, p.Intent, err
+}
+
+func (r *Request) wrongIssuer(cause error) *page.Problem {
+	return r.Retry(http.StatusBadRequest, "login_issuer", "The answer did not come from your company's provider", cause)
 }
 
 func (r *Request) providerError(code, description string) *page.Problem {

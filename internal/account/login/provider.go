@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
@@ -22,89 +21,26 @@ import (
 	"mcp-gateway/internal/oidc"
 )
 
-const (
-	providerTimeout = 10 * time.Second
-	discoveryLife   = time.Hour
-	discoveryRetry  = 2 * time.Second
-)
-
-// A discovery is the cached result of discovery at the login issuer, which may
-// be an error.
-type discovery struct {
-	source oidc.Source
-	keys   *oidc.KeyCache
-	at     time.Time
-	err    error
-
-	client   *http.Client
-	metadata *oidc.Metadata
-}
-
-// discover returns the issuer's metadata, and fetches it again after
-// discoveryLife. If that fetch fails, the previous metadata stays in use.
-func (s *Service) discover(ctx context.Context, snapshot *live.Snapshot) (*discovery, error) {
-	issuer := snapshot.Login.Issuer
-	source := oidc.Source{Issuer: issuer.URL, DiscoveryURL: issuer.DiscoveryURL, JWKSURL: issuer.JWKSURL, JWKSFile: issuer.JWKSFile, CAFile: issuer.CAFile}
-	s.discovering.Lock()
-	defer s.discovering.Unlock()
-	old := s.discovery
-	if old != nil && old.source != source {
-		old = nil
-	}
-	if old != nil {
-		if age := s.clock.Now().Sub(old.at); age < discoveryRetry || (old.err == nil && age < discoveryLife) {
-			return old, old.err
-		}
-	}
-	d := &discovery{source: source}
-	if old != nil {
-		d.keys = old.keys
-	} else {
-		// The cache needs no log, since its errors reach the audit through the sign-in.
-		keys, err := oidc.NewKeyCache(source, s.clock.Now, slog.New(slog.DiscardHandler))
-		if err != nil {
-			return nil, err
-		}
-		d.keys = keys
-	}
-	// Other requests use the result too, so this one must not cancel the fetch.
-	d.err = d.fetch(context.WithoutCancel(ctx))
-	if d.err != nil && old != nil && old.err == nil {
-		*d = *old
-	}
-	d.at, s.discovery = s.clock.Now(), d
-	return d, d.err
-}
-
-func (d *discovery) fetch(ctx context.Context) (err error) {
-	if d.client, err = d.source.EndpointClient(); err != nil {
-		return err
-	}
-	if d.metadata, err = d.source.Discover(ctx); err != nil {
-		return fmt.Errorf("discovery at %s: %w", d.source.Issuer, err)
-	}
-	return d.metadata.CheckLogin()
-}
+const providerTimeout = 10 * time.Second
 
 // A client is the gateway's OAuth client at the provider.
 type client struct {
 	oauth2.Config
 	*discovery
-	settings *config.Login
+	settings *config.Provider
 	now      func() time.Time
 }
 
-func (s *Service) client(ctx context.Context, snapshot *live.Snapshot) (*client, error) {
-	d, err := s.discover(ctx, snapshot)
+func (s *Service) client(ctx context.Context, snapshot *live.Snapshot, settings *config.Provider) (*client, error) {
+	d, err := s.discover(ctx, snapshot.Login, settings)
 	if err != nil {
 		return nil, err
 	}
-	settings := snapshot.Login
 	c := &client{discovery: d, settings: settings, now: s.clock.Now}
 	c.Config = oauth2.Config{
 		ClientID: settings.ClientID, ClientSecret: settings.ClientSecret,
 		Endpoint:    oauth2.Endpoint{AuthURL: d.metadata.AuthorizationURL, TokenURL: d.metadata.TokenURL, AuthStyle: c.authStyle()},
-		RedirectURL: snapshot.URL + CallbackPath, Scopes: settings.Scopes,
+		RedirectURL: snapshot.URL + CallbackPathOf(settings), Scopes: settings.Scopes,
 	}
 	if c.Scopes == nil {
 		c.Scopes = []string{gooidc.ScopeOpenID}

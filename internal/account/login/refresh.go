@@ -179,7 +179,7 @@ func (ss *Sessions) askProvider(ctx context.Context, s *Session) (refreshToken s
 	if s.RefreshToken == "" {
 		return "", user, fmt.Errorf("%w: the provider gave no refresh token", ErrEnded)
 	}
-	c, err := ss.service.client(ctx, ss.snapshot)
+	c, err := ss.service.client(ctx, ss.snapshot, ss.snapshot.Login.Provider(s.Issuer)) // s is alive, so it has a provider
 	if err != nil {
 		return s.RefreshToken, user, err
 	}

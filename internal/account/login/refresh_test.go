@@ -46,7 +46,7 @@ func check(t *testing.T, err error) {
 
 func snapshotWith(secrets ...[]byte) *live.Snapshot {
 	keys := &live.Keys{Secrets: secrets, Records: seal.Secrets(secrets).Box("records")}
-	settings := &config.Login{Browser: config.Lifetime{Idle: time.Hour, Max: time.Hour}}
+	settings := &config.Login{Providers: []*config.Provider{{}}, Browser: config.Lifetime{Idle: time.Hour, Max: time.Hour}}
 	return &live.Snapshot{File: &config.File{Login: settings}, Keys: func() *live.Keys { return keys }}
 }
 

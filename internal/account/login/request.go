@@ -40,11 +40,11 @@ func (r *Request) Redirect(address string) error {
 	return nil
 }
 
-// Note adds the session's user, and its client if any, to the audit record.
+// Note adds the session's user, and its grant's name and tenant if any, to the audit record.
 func (r *Request) Note(s *Session) {
 	r.Audit.Issuer, r.Audit.Subject = s.Issuer, s.Subject
 	if s.Grant != nil {
-		r.Audit.Name = s.Grant.ClientName
+		r.Audit.Name, r.Audit.Tenant = s.Grant.ClientName, s.Grant.Tenant
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,13 +19,15 @@ import (
 )
 
 // MaxSessions is how many browser sessions one user may have, and also how many
-// grants. Creating one more ends the oldest.
+// grants of MCP clients. Creating one more ends the oldest.
 const MaxSessions = 100
 
 // Errors that are final for a session. Any other error means: try again later.
 var (
 	ErrEnded   = errors.New("the session has ended")
 	ErrBlocked = fmt.Errorf("%w: the user is blocked", ErrEnded)
+
+	errProviderRemoved = fmt.Errorf("%w: its provider is no longer in auth.login", ErrEnded)
 )
 
 // A Service runs sign-ins. It outlives reloads; its settings come with each snapshot.
@@ -39,13 +40,13 @@ type Service struct {
 	// its secrets, which may be newer than those of the request that failed.
 	latest atomic.Pointer[live.Snapshot]
 
-	discovering sync.Mutex
-	discovery   *discovery
+	discoveries discoveries
 }
 
 // New returns a Service that keeps sessions in the store that open returns.
 func New(open func(*live.Snapshot) (store.Store, error), clock clock.Clock) *Service {
 	s := &Service{store: open, clock: clock}
+	s.discoveries.slots = map[string]*discoverySlot{}
 	s.backlog = backlog{service: s, refreshes: map[string]*refresh{}, deletions: map[string]bool{}}
 	return s
 }
@@ -89,7 +90,7 @@ type Session struct {
 	Grant *Grant `json:"grant,omitempty"`
 }
 
-// A Grant is the broker's part of the session of an MCP client.
+// A Grant is the broker's part of the session of an MCP client, or of a personal token.
 type Grant struct {
 	Client     string   `json:"client"` // a hash of the client id
 	ClientName string   `json:"client_name"`
@@ -109,6 +110,16 @@ type Grant struct {
 	// Undelivered says that the current refresh token may not have reached the
 	// client, because the store failed. The token before it then stays valid.
 	Undelivered bool `json:"undelivered,omitempty"`
+
+	// Tenant is a client's default tenant, or the only tenant of a personal token.
+	Tenant string `json:"tenant,omitempty"`
+	// AwaitsTenant is set while the user chooses Tenant. The client gets its code
+	// after that, at CodeIssued. Without such a choice, it gets the code at Started.
+	AwaitsTenant bool      `json:"awaits_tenant,omitempty"`
+	CodeIssued   time.Time `json:"code_issued,omitzero"`
+	// Personal is nil in the grant of an MCP client. In a personal token,
+	// ClientName is the token's name.
+	Personal *Personal `json:"personal,omitempty"`
 }
 
 // CodeLife is how long a grant waits for its code to be redeemed.
@@ -117,6 +128,9 @@ const CodeLife = 2 * time.Minute
 // End returns the time at which the session expires, unless it is used or
 // refreshed before then.
 func (s *Session) End(settings *config.Login) time.Time {
+	if s.IsPersonal() {
+		return s.personalEnd(settings.PersonalTokens)
+	}
 	life := settings.Browser
 	if s.Grant != nil {
 		life = settings.Grant
@@ -126,28 +140,50 @@ func (s *Session) End(settings *config.Login) time.Time {
 		ends = append(ends, s.ClaimsExpire)
 	}
 	if s.Grant != nil && !s.Grant.Redeemed {
-		ends = append(ends, s.Started.Add(CodeLife))
+		ends = append(ends, s.redeemBy())
 	}
 	return slices.MinFunc(ends, time.Time.Compare)
+}
+
+// redeemBy returns when a grant ends if its code has not been redeemed.
+func (s *Session) redeemBy() time.Time {
+	switch {
+	case s.Grant.AwaitsTenant:
+		return s.Started.Add(EnvelopeLife)
+	case !s.Grant.CodeIssued.IsZero():
+		return s.Grant.CodeIssued.Add(CodeLife)
+	}
+	return s.Started.Add(CodeLife)
 }
 
 // Identity maps the session's claims to an identity, under the settings of
 // snapshot.
 func (s *Session) Identity(snapshot *live.Snapshot) (*authn.Identity, error) {
-	id, err := snapshot.Login.Issuer.Identity(s.Claims)
+	provider := snapshot.Login.Provider(s.Issuer)
+	if provider == nil {
+		return nil, errProviderRemoved
+	}
+	id, err := provider.Issuer.Identity(s.Claims)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrEnded, err)
 	}
 	own := *id
 	own.Scopes, own.Expires = s.GrantedScopes(snapshot.Login), s.End(snapshot.Login)
+	if s.IsPersonal() {
+		own.OnlyTenant = s.Grant.Tenant
+	} else if s.Grant != nil {
+		own.DefaultTenant = s.Grant.Tenant
+	}
 	return &own, nil
 }
 
 // GrantedScopes returns a new slice of the session's scopes, as the policy names them.
 func (s *Session) GrantedScopes(settings *config.Login) []string {
 	scopes := slices.Clone(s.Scopes)
-	for i, scope := range scopes {
-		scopes[i] = settings.ScopePrefix.Remove(scope)
+	if provider := settings.Provider(s.Issuer); provider != nil {
+		for i, scope := range scopes {
+			scopes[i] = provider.ScopePrefix.Remove(scope)
+		}
 	}
 	return scopes
 }
@@ -193,7 +229,7 @@ func (s *Service) Sessions(snapshot *live.Snapshot) (*Sessions, error) {
 // alive reports whether s is valid under the current settings, which may be
 // stricter than those that it began under.
 func (ss *Sessions) alive(s *Session) bool {
-	return s != nil && s.Issuer == ss.snapshot.Login.Issuer.URL && ss.service.Now().Before(s.End(ss.snapshot.Login))
+	return s != nil && ss.snapshot.Login.Provider(s.Issuer) != nil && ss.service.Now().Before(s.End(ss.snapshot.Login))
 }
 
 // Get returns a session that is alive, or ErrEnded.
@@ -234,10 +270,27 @@ func (ss *Sessions) DeleteEventually(ctx context.Context, id string) error {
 	return err
 }
 
-// userKey is the key of a user's index. Grants and browser sessions have
-// separate indexes.
-func userKey(s *Session, grants bool) string {
-	return string(seal.AppendFields(nil, s.Issuer, s.Subject, fmt.Sprint(grants)))
+// Each user has an index for each kind of session. These names are part of the
+// stored keys, so they must not change.
+const (
+	browserIndex  = "false"
+	grantIndex    = "true"
+	personalIndex = "personal"
+)
+
+func indexOf(s *Session) string {
+	switch {
+	case s.IsPersonal():
+		return personalIndex
+	case s.Grant != nil:
+		return grantIndex
+	}
+	return browserIndex
+}
+
+// userKey is the key of one index of the user of s.
+func userKey(s *Session, index string) string {
+	return string(seal.AppendFields(nil, s.Issuer, s.Subject, index))
 }
 
 // Create gives s its id and stores it. It writes the index first, so that no
@@ -256,7 +309,7 @@ func (ss *Sessions) Create(ctx context.Context, s *Session) error {
 // s is in it. Otherwise the index would become unreadable with the old secret
 // gone, while a grant in it was still in use.
 func (ss *Sessions) AddToIndex(ctx context.Context, s *Session) error {
-	key := userKey(s, s.Grant != nil)
+	key := userKey(s, indexOf(s))
 	ended, err := ss.endedInIndex(ctx, key, s.ID)
 	if err != nil {
 		return err
@@ -304,9 +357,14 @@ func (ss *Sessions) endedInIndex(ctx context.Context, key, newID string) (ended 
 	return ended, nil
 }
 
-// Grants lists the grants of the user of s, the newest first.
-func (ss *Sessions) Grants(ctx context.Context, s *Session) (grants []*Session, err error) {
-	listed, err := ss.byUser.Get(ctx, userKey(s, true))
+// Grants lists the MCP clients' grants of the user of s, the newest first.
+func (ss *Sessions) Grants(ctx context.Context, s *Session) ([]*Session, error) {
+	return ss.listGrants(ctx, userKey(s, grantIndex))
+}
+
+// listGrants returns the redeemed grants in the index with this key, the newest first.
+func (ss *Sessions) listGrants(ctx context.Context, key string) (grants []*Session, err error) {
+	listed, err := ss.byUser.Get(ctx, key)
 	if listed == nil {
 		return nil, err
 	}

@@ -37,8 +37,8 @@ var (
 	welcomePage = page.New[string](welcomeBody)
 )
 
-// A Portal serves the home page, the admin page and the form that revokes a
-// client.
+// A Portal serves the home page, the page of personal tokens, the admin page and
+// their forms.
 type Portal struct {
 	Login     *login.Service
 	Condition func() Condition
@@ -56,15 +56,16 @@ type homeView struct {
 	Clients            []clientView
 	LogoutURL, Revoker string
 	AdminURL           string // empty unless the user may go there
+	TokensURL          string // empty unless personal tokens are on
 }
 
 type routeView struct {
-	Name, URL, Description string
-	Access                 []policy.Access
-	Snippets               []snippet
+	Name, Path, URL, Description string
+	Access                       []policy.Access
+	Snippets                     []snippet
 }
 
-type clientView struct{ Handle, Name, Destination, Route, Since, Seen string }
+type clientView struct{ Handle, Name, Destination, Route, Tenant, Since, Seen string }
 
 // user returns the session and identity of the signed-in user, or
 // login.ErrEnded.
@@ -97,11 +98,10 @@ func (p *Portal) Home(r *login.Request) error {
 	if isAdmin(s, id) {
 		view.AdminURL = s.URL + AdminPath
 	}
-	chosen := r.URL.Query().Get("tenant")
-	if chosen == "" && len(tenants) > 0 {
-		chosen = tenants[0]
+	if s.Login.PersonalTokens != nil {
+		view.TokensURL = s.URL + TokensPath
 	}
-	if caller, d := s.Policy.Settle(id, chosen); d.Allowed {
+	if caller, d := s.Policy.Settle(id, shownTenant(r, tenants)); d.Allowed {
 		view.Tenant, view.Roles, view.Routes = caller.Tenant, caller.Roles, routes(s, caller)
 		mustChoose := !slices.Equal(tenants, []string{caller.Tenant})
 		for i := range view.Routes {
@@ -116,6 +116,15 @@ func (p *Portal) Home(r *login.Request) error {
 	return homePage.Write(r.W, http.StatusOK, view)
 }
 
+// shownTenant returns the tenant that a page is about: the one in its URL, or else the user's first.
+func shownTenant(r *login.Request, tenants []string) string {
+	chosen := r.URL.Query().Get("tenant")
+	if chosen == "" && len(tenants) > 0 {
+		return tenants[0]
+	}
+	return chosen
+}
+
 // routes lists the routes on which caller may use anything. Combined routes come first, since one URL is all that most users need.
 func routes(s *live.Snapshot, caller *policy.Caller) []routeView {
 	var combined, plain []routeView
@@ -125,7 +134,7 @@ func routes(s *live.Snapshot, caller *policy.Caller) []routeView {
 			for i := range access {
 				access[i] = access[i].ForCaller()
 			}
-			view := routeView{Name: serverName(route.Path), URL: route.URL, Description: s.Descriptions[route.Path], Access: access}
+			view := routeView{Name: serverName(route.Path), Path: route.Path, URL: route.URL, Description: s.Descriptions[route.Path], Access: access}
 			if route.Combined != nil {
 				combined = append(combined, view)
 			} else {
@@ -150,7 +159,7 @@ func (p *Portal) clients(r *login.Request, user *login.Session) (views []clientV
 	for _, s := range grants {
 		views = append(views, clientView{
 			Handle: handle(s), Name: s.Grant.ClientName, Destination: broker.Destination(s.Grant.Redirect), Route: s.Grant.Route,
-			Since: formatTime(s.Started), Seen: formatTime(s.Seen),
+			Tenant: s.Grant.Tenant, Since: formatTime(s.Started), Seen: formatTime(s.Seen),
 		})
 	}
 	return views, err
@@ -164,29 +173,47 @@ func handle(s *login.Session) string {
 	return hex.EncodeToString(sum[:16])
 }
 
-// Revoke ends one of the user's own grants.
-func (p *Portal) Revoke(r *login.Request) error {
-	r.Audit.Method = "revoke"
+// formUser reads a form that a page of the portal has sent, and returns the session of its user.
+func (p *Portal) formUser(r *login.Request) (*login.Session, error) {
 	if err := r.ReadForm(); err != nil {
-		return err
+		return nil, err
 	}
 	user, _, err := p.user(r)
 	if errors.Is(err, login.ErrEnded) {
 		problem := r.Retry(http.StatusForbidden, "session_ended", "You are signed out", err)
-		problem.Advice = "Nothing was revoked. Sign in, and press the button again."
-		return problem
-	} else if err != nil {
-		return err
+		problem.Advice = "Nothing was changed. Sign in, and press the button again."
+		return nil, problem
 	}
-	sessions, grants, err := p.grants(r, user)
-	if i := slices.IndexFunc(grants, func(s *login.Session) bool { return handle(s) == r.PostForm.Get("client") }); i >= 0 {
-		r.Note(grants[i])
-		err = sessions.Delete(r.Context(), grants[i].ID)
-	} else {
-		r.Audit.Reason = "invalid_grant" // somebody else's, or revoked already
-	}
-	if err != nil {
+	return user, err
+}
+
+// Revoke ends the grant of one of the user's own clients.
+func (p *Portal) Revoke(r *login.Request) error {
+	if err := p.revoke(r, "client", p.grants); err != nil {
 		return err
 	}
 	return r.Redirect(r.Snapshot.URL + "/")
+}
+
+// A grantLister returns one kind of a user's grants.
+type grantLister func(r *login.Request, user *login.Session) (*login.Sessions, []*login.Session, error)
+
+// revoke ends the grant whose handle is in a field of the form, if list has it.
+func (p *Portal) revoke(r *login.Request, field string, list grantLister) error {
+	r.Audit.Method = "revoke"
+	user, err := p.formUser(r)
+	if err != nil {
+		return err
+	}
+	sessions, grants, err := list(r, user)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(grants, func(s *login.Session) bool { return handle(s) == r.PostForm.Get(field) })
+	if i < 0 {
+		r.Audit.Reason = "invalid_grant" // somebody else's, or revoked already
+		return nil
+	}
+	r.Note(grants[i])
+	return sessions.Delete(r.Context(), grants[i].ID)
 }

@@ -163,14 +163,15 @@ func checkIssuer(ctx context.Context, s *live.Snapshot, issuer authn.Issuer) err
 			return err
 		}
 	}
-	if s.Login == nil || s.Login.Issuer.URL != issuer.URL {
+	provider := s.Login.Provider(issuer.URL)
+	if provider == nil {
 		return nil
 	}
 	metadata, err := source.Discover(ctx)
 	if err != nil {
 		return fmt.Errorf("auth.login needs discovery: %w", err)
 	}
-	if s.Login.UserInfo {
+	if provider.UserInfo {
 		return errors.Join(metadata.CheckLogin(), metadata.CheckUserInfo())
 	}
 	return metadata.CheckLogin()

@@ -251,3 +251,18 @@ func TestAGrantNeedsCertainty(t *testing.T) {
 		t.Error("a who that selects by nothing compiled")
 	}
 }
+
+func TestACredentialsOwnTenantGivesNoMembership(t *testing.T) {
+	both := list("acme", "globex")
+	testSettling(t, "tenants: {acme: , globex: , ops: }", []settling{
+		{"default", token{Tenants: both, DefaultTenant: "globex"}, "", "globex"},
+		{"default overridden", token{Tenants: both, DefaultTenant: "globex"}, "acme", "acme"},
+		{"default not a member", token{Tenants: list("acme"), DefaultTenant: "ops"}, "", "no_tenant"},
+		{"only", token{Tenants: both, OnlyTenant: "globex"}, "", "globex"},
+		{"only, and chosen", token{Tenants: both, OnlyTenant: "globex"}, "globex", "globex"},
+		{"only overridden", token{Tenants: both, OnlyTenant: "globex"}, "acme", "no_tenant"},
+		{"only not a member", token{Tenants: list("acme"), OnlyTenant: "ops"}, "", "no_tenant"},
+	})
+	listed := load(t, twoOrgs).Tenants(identity(token{Tenants: both, OnlyTenant: "globex"}))
+	expect(t, "the tenants of a credential with only one", strings.Join(listed, " "), "globex")
+}

@@ -110,7 +110,8 @@ func TestAGrantHasOnlyTheScopesThatWereAskedForAndGiven(t *testing.T) {
 	for asked, want := range map[string]string{"read root write": "read,write", "read offline_access": "read", "write": "write", "root": "", "": "openid,read,write"} {
 		equal(t, "asking for "+asked, c.works(c.byToken(editor.Refresh(editor.Tokens("dev-1", "scope", asked)))).Get("X-Auth-Scopes"), want)
 	}
-	c.byToken(editor.Tokens("dev-1", "scope", "root", "resource", c.URL+"/never")).At("/never").Post(echoCall).Want(t, 403, -31403)
+	c.problem(c.Browser().Authorize(editor.Request("scope", "root", "resource", c.URL+"/never"), "dev-1"), 403, "scope_missing")
+	c.byToken(editor.Tokens("dev-1", "scope", "root", "resource", "")).At("/never").Post(echoCall).Want(t, 403, -31403)
 	c.g.Upstream.None(t)
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -79,6 +80,17 @@ func (c *company) restart(file string) {
 	env := map[string]string{"SSO": c.Issuer, "STATE": c.state, "CLIENT_SECRET": logintest.ClientSecret}
 	c.g = gt.Start(c.t, file, gt.Options{Clock: c.now, Env: env})
 	c.Address = c.g.URL
+}
+
+// editPolicy replaces a piece of the policy file, and reloads it.
+func (c *company) editPolicy(piece, replacement string) {
+	c.t.Helper()
+	file := readText(c.t, filepath.Dir(c.g.File), filepath.Base(c.g.File))
+	holds(c.t, file, piece)
+	rewrite(c.t, c.g.File, strings.Replace(file, piece, replacement, 1))
+	if err := c.g.Proxy.Reload(); err != nil {
+		c.t.Fatal(err)
+	}
 }
 
 func (c *company) serveProvider(w http.ResponseWriter, r *http.Request) {

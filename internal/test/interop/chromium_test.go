@@ -81,6 +81,12 @@ func (b browser) fill(selector, text string) {
 	b.check(chromedp.Do(b.ctx, chromedp.SendKeys(chromedp.CSS(selector), text)))
 }
 
+// tick clicks a checkbox or a radio button.
+func (b browser) tick(selector string) {
+	b.t.Helper()
+	b.check(chromedp.Do(b.ctx, chromedp.Click(chromedp.CSS(selector))))
+}
+
 // pickUser is the step at the provider.
 func (b browser) pickUser(subject string) int {
 	b.t.Helper()

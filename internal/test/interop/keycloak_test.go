@@ -211,6 +211,7 @@ func TestKeycloak(t *testing.T) {
 	t.Run("WrongClientSecretKeepsTheGrant", k.testWrongSecret)
 	t.Run("SingleSignOnSurvives", k.testSingleSignOn)
 	t.Run("OfflineAccessEndsSingleSignOn", k.testOfflineAccess)
+	t.Run("PersonalTokens", k.testPersonalTokens)
 	// This one is last, since organisations change the realm's login pages.
 	t.Run("OrganisationsAreTenants", k.testOrganisations)
 }
@@ -355,10 +356,14 @@ func (k *keycloak) testOrganisations(t *testing.T) {
 		client.cannot("read", "globex", http.StatusForbidden)
 
 		user.userAgent = newUserAgent(t, k.host) // another browser, and so another session at Keycloak
-		both := user.authorize(site)
+		both := site.authorize(user.userAgent, func(page webPage) webPage {
+			return user.submit(user.logIn(page), "tenant", map[string]string{"tenant": "globex"})
+		})
 		both.can("read", "acme")
 		both.can("read", "globex")
-		both.cannot("read", "", http.StatusForbidden)
+		if answer := both.call("read", ""); !strings.Contains(answer.body, "read as globex") {
+			t.Errorf("a call that names no tenant got %d %s, want the chosen one", answer.status, answer.body)
+		}
 
 		user.leave("acme")
 		client.endsAtRefresh()
@@ -379,9 +384,10 @@ func (k *keycloak) testOrganisations(t *testing.T) {
 	t.Run("Map", func(t *testing.T) { run(t, "mapped", `{"acme":{"id":`) })
 
 	t.Run("None", func(t *testing.T) {
-		client := k.newUser(t, "outsider").authorize(site)
-		for _, tenant := range []string{"", "acme", "default"} {
-			client.cannot("read", tenant, http.StatusForbidden)
+		outsider := k.newUser(t, "outsider")
+		_, last := site.beginAuthorizing(recipeRoute, outsider.userAgent, outsider.logIn, oauth2.GenerateVerifier())
+		if last.status != http.StatusForbidden || !strings.Contains(last.body, "you belong to no tenant") || strings.Contains(last.body, "mcpb1_") {
+			t.Errorf("the sign-in ended in %d %s, want a page that refuses it", last.status, last.body)
 		}
 	})
 }

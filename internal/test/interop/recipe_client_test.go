@@ -166,17 +166,8 @@ func (s *recipeSite) authorize(user userAgent, atProvider func(webPage) webPage)
 func (s *recipeSite) authorizeFor(route string, user userAgent, atProvider func(webPage) webPage) *brokerClient {
 	t := user.t
 	t.Helper()
-	c := &brokerClient{agent: newUserAgent(t, s.host), site: s}
-	var registration struct {
-		ID string `json:"client_id"`
-	}
-	c.agent.api(http.MethodPost, recipeURL+"/auth/register", map[string]any{"client_name": "test", "redirect_uris": []string{clientCallback}}, &registration)
-	c.config = oauth2.Config{ClientID: registration.ID, RedirectURL: clientCallback, Endpoint: oauth2.Endpoint{
-		AuthURL: recipeURL + "/auth/authorize", TokenURL: recipeURL + "/auth/token", AuthStyle: oauth2.AuthStyleInParams,
-	}}
 	verifier := oauth2.GenerateVerifier()
-	consent := user.get(c.config.AuthCodeURL("state", oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", route)))
-	last := atProvider(user.submit(consent, "decision", map[string]string{"decision": "allow"}))
+	c, last := s.beginAuthorizing(route, user, atProvider, verifier)
 	callback, err := url.Parse(last.header.Get("Location"))
 	if err != nil || !callback.Query().Has("code") {
 		t.Fatalf("the sign-in ended without a code, at %s (%d %s):\n%s", last.url, last.status, last.header.Get("Location"), last.body)
@@ -185,6 +176,21 @@ func (s *recipeSite) authorizeFor(route string, user userAgent, atProvider func(
 		t.Fatalf("redeeming the code: %v", err)
 	}
 	return c
+}
+
+// beginAuthorizing registers a client and takes the user's steps. It returns the page or redirect in which they end.
+func (s *recipeSite) beginAuthorizing(route string, user userAgent, atProvider func(webPage) webPage, verifier string) (*brokerClient, webPage) {
+	user.t.Helper()
+	c := &brokerClient{agent: newUserAgent(user.t, s.host), site: s}
+	var registration struct {
+		ID string `json:"client_id"`
+	}
+	c.agent.api(http.MethodPost, recipeURL+"/auth/register", map[string]any{"client_name": "test", "redirect_uris": []string{clientCallback}}, &registration)
+	c.config = oauth2.Config{ClientID: registration.ID, RedirectURL: clientCallback, Endpoint: oauth2.Endpoint{
+		AuthURL: recipeURL + "/auth/authorize", TokenURL: recipeURL + "/auth/token", AuthStyle: oauth2.AuthStyleInParams,
+	}}
+	consent := user.get(c.config.AuthCodeURL("state", oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", route)))
+	return c, atProvider(user.submit(consent, "decision", map[string]string{"decision": "allow"}))
 }
 
 func (c *brokerClient) context() context.Context {

@@ -103,6 +103,7 @@ routes:
       - tools: "*"
         arguments:
           tenant: {pin: "{tenant}"}
+  - {path: /drafts/mcp, upstream: notes, allow: {tools: read}}
 `
 
 // A recipeSite is the built gateway, with recipePolicy and a recipe's settings,

@@ -119,9 +119,6 @@ func (f *File) ListsConnectTool(upstream string) bool {
 	return f.Credentials[upstream].Stored() && !f.Locks(upstream)
 }
 
-// SignsIn reports whether the users of an issuer can sign in to the gateway's pages.
-func (f *File) SignsIn(issuer string) bool { return f.Login != nil && f.Login.Issuer.URL == issuer }
-
 func (d *decoder) credential(n node, name string) *Credential {
 	c := &Credential{Upstream: name}
 	kind := func(kind CredentialKind, read func(node, *Credential)) func(node) {
@@ -200,6 +197,9 @@ func (d *decoder) exchangeCredential(n node, c *Credential) {
 		"audience":     set(&c.Audience, d.text),
 		"on_behalf_of": set(&c.OnBehalfOf, d.boolean),
 	}), "issuer", "token_url", "client_id")
+	if header := d.file.IssuerHeaders[c.Issuer]; header != "" && d.file.Login.Provider(c.Issuer) == nil {
+		d.errorf(found["issuer"], "this issuer's tokens come in %s, and only a bearer or a sign-in is exchanged", header)
+	}
 	if _, hasScopes := found["scopes"]; c.OnBehalfOf && !hasScopes {
 		d.errorf(found["on_behalf_of"], "this needs scopes, such as api://APP/.default, which name the server")
 	}

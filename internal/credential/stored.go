@@ -29,7 +29,7 @@ type storedSource struct{ *Service }
 
 func (s storedSource) get(ctx context.Context, request *Request) (*attached.Credential, error) {
 	settings := request.Settings
-	if settings.Personal() && !s.Current().SignsIn(request.Caller.Issuer) {
+	if settings.Personal() && s.Current().Login.Provider(request.Caller.Issuer) == nil {
 		return nil, fmt.Errorf("%w: their issuer is not one of auth.login", ErrNotEligible)
 	}
 	place, err := settings.PlaceFor(request.Caller)

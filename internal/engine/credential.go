@@ -78,10 +78,10 @@ func (x *Exchange) accessToken(s *live.Snapshot) func(context.Context) (string, 
 	e, proof, route := x.engine, x.Credential, x.Route
 	return func(ctx context.Context) (string, error) {
 		switch {
-		case proof.Bearer == "" && proof.Cookie == "":
-			return "", fmt.Errorf("%w: they have sent no access token", credential.ErrNotEligible)
-		case e.Authenticator.IsStored(proof.Bearer):
+		case e.Authenticator.IsStored(&proof):
 			return e.SignIns.SubjectToken(ctx, s, route, proof.Bearer, proof.Cookie)
+		case proof.Bearer == "":
+			return "", fmt.Errorf("%w: they have sent no access token", credential.ErrNotEligible)
 		}
 		return proof.Bearer, nil
 	}

@@ -22,6 +22,7 @@ func TestAKeyServesOnlyItsUserInItsTenant(t *testing.T) {
 			s.wantLink(s.as("both", "acme").At(w.path), tool, "acme")
 
 			b := s.SignIn("both")
+			b.Get("/?tenant=globex").Want(t, 200, "Not connected", connectPage+"?tenant=globex")
 			b.Get(connectPage+"?tenant=acme").Want(t, 200, "Connect tracker", "Tracker &lt;b&gt;token")
 			s.saveKey(b, "acme", " key-first\r\n").Want(t, http.StatusSeeOther)
 			lacks(t, b.Get(connectPage+"?tenant=acme").Want(t, 200, "tracker is connected").Body, "key-first")
@@ -99,8 +100,8 @@ func TestAClientThatTakesALinkIsAskedToOpenIt(t *testing.T) {
 	s := startTrackerSite(t, byKey)
 	call := func(more string) gt.JSON {
 		c := s.as("dev-1", "acme").Speaking(gt.Modern).With("Mcp-Method", "tools/call").With("Mcp-Name", "whoami")
-		return c.Post(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"whoami",` + more + `"_meta":{"io.modelcontextprotocol/protocolVersion":"` +
-			gt.Modern + `","io.modelcontextprotocol/clientCapabilities":{"elicitation":{"url":{}}}}}}`).Want(t, 200, 0).Message.At("result")
+		return c.Post(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"whoami",`+more+`"_meta":{"io.modelcontextprotocol/protocolVersion":"`+
+			gt.Modern+`","io.modelcontextprotocol/clientCapabilities":{"elicitation":{"url":{}}}}}}`).Want(t, 200, 0).Message.At("result")
 	}
 	asked := call("")
 	equal(t, "the type", asked.Text("resultType"), "input_required")

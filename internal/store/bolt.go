@@ -88,7 +88,7 @@ func (s *boltStore) Keys(_ context.Context, prefix string, visit func(key string
 		// A write within a read can deadlock, so the keys are visited after it.
 		err := s.db.View(func(tx *bbolt.Tx) error {
 			cursor := tx.Bucket(recordsBucket).Cursor()
-			for key, _ := cursor.Seek([]byte(from)); bytes.HasPrefix(key, []byte(prefix)) && len(page) < keysPerPage; key, _ = cursor.Next() {
+			for key, _ := cursor.Seek([]byte(from)); key != nil && bytes.HasPrefix(key, []byte(prefix)) && len(page) < keysPerPage; key, _ = cursor.Next() {
 				page = append(page, string(key))
 			}
 			return nil

@@ -24,10 +24,17 @@ func refuse(context.Context) (*Answer[string], error) {
 	return &Answer[string]{Refusal: errors.New("no"), Until: time.Now().Add(time.Minute)}, nil
 }
 
+// mustFetch is Fetch for a test that expects an answer and does not look at it.
+func mustFetch(ctx context.Context, t *testing.T, c *Cache[string], credential string, ask Ask[string]) {
+	if _, err := c.Fetch(ctx, keyOf(credential), ask); err != nil && ctx.Err() == nil {
+		t.Error(err)
+	}
+}
+
 // occupy takes the cache's only place, until the returned function is called.
 func occupy(t *testing.T, c *Cache[string]) (release func()) {
 	released := make(chan struct{})
-	go c.Fetch(t.Context(), keyOf("slow"), func(ctx context.Context) (*Answer[string], error) {
+	go mustFetch(t.Context(), t, c, "slow", func(ctx context.Context) (*Answer[string], error) {
 		<-released
 		return refuse(ctx)
 	})
@@ -44,7 +51,7 @@ func TestAFloodFromOneAddressDelaysOthersByOneTurn(t *testing.T) {
 		var all sync.WaitGroup
 		fetch := func(credential, address string) {
 			all.Go(func() {
-				c.Fetch(limit.WithAddress(t.Context(), address), keyOf(credential), func(ctx context.Context) (*Answer[string], error) {
+				mustFetch(limit.WithAddress(t.Context(), address), t, c, credential, func(ctx context.Context) (*Answer[string], error) {
 					order = append(order, credential)
 					return refuse(ctx)
 				})
@@ -80,7 +87,7 @@ func TestRequestsWithOneKeyShareAnAnswerThoughTheFirstLeaves(t *testing.T) {
 		release := occupy(t, c)
 		ask := func(ctx context.Context) (*Answer[string], error) { asked++; return accept(ctx) }
 		first, leave := context.WithCancel(t.Context())
-		go c.Fetch(first, keyOf("shared"), ask)
+		go mustFetch(first, t, c, "shared", ask)
 		synctest.Wait()
 		var all sync.WaitGroup
 		for range 5 {
@@ -103,9 +110,9 @@ func TestRequestsWithOneKeyShareAnAnswerThoughTheFirstLeaves(t *testing.T) {
 func TestRefusalsAreBoundedAndEvictNoAcceptedCredential(t *testing.T) {
 	now := time.Now()
 	c := New[string](1, time.Minute, func() time.Time { return now })
-	c.Fetch(t.Context(), keyOf("known"), accept)
+	mustFetch(t.Context(), t, c, "known", accept)
 	for i := range 2 * maxRefusals {
-		c.Fetch(t.Context(), keyOf(strconv.Itoa(i)), refuse)
+		mustFetch(t.Context(), t, c, strconv.Itoa(i), refuse)
 	}
 	c.refused.CleanUp()
 	if c.Get(keyOf("known")) == nil || c.accepted.EstimatedSize() != 1 || c.refused.EstimatedSize() > maxRefusals {

@@ -15,7 +15,7 @@ func newDemo() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Try the gateway, with sample servers and tenants",
-		Long: `Start an OpenID provider, three sample servers and the gateway, all on loopback.
+		Long: `Start an OpenID provider, four sample servers and the gateway, all on loopback.
 Make a few calls, print tokens and lines to paste, and keep running until Ctrl-C.`,
 		Example: `  mcp-gateway demo
   mcp-gateway demo --listen 127.0.0.1:9000`,

@@ -51,8 +51,7 @@ type Authorization struct {
 	NeedsIss bool `json:"i,omitempty"`
 }
 
-// ErrBusy is the error of Authorize while maxDiscoveries others are under way.
-var ErrBusy = errors.New("too many users are connecting at once")
+var errBusy = errors.New("too many users are connecting at once")
 
 // Authorize begins to connect an upstream of the kind oauth. It returns the address to
 // send the browser to, and what Redeem needs when that comes back to redirect with state.
@@ -61,7 +60,7 @@ func (s *Service) Authorize(ctx context.Context, settings *config.Credential, c 
 	case s.discoveries <- struct{}{}:
 		defer func() { <-s.discoveries }()
 	default:
-		return "", nil, ErrBusy
+		return "", nil, errBusy
 	}
 	place, err := settings.PlaceFor(c)
 	if err != nil {
@@ -155,8 +154,7 @@ func register(ctx context.Context, web *http.Client, p *provider, request *oauth
 	return nil
 }
 
-// ErrOtherIssuer is the error of Redeem for an answer that did not come from the OAuth server that was asked.
-var ErrOtherIssuer = errors.New("the answer names another issuer than the one that was asked")
+var errOtherIssuer = errors.New("the answer names another issuer than the one that was asked")
 
 // Redeem stores the credential that answer, the query of the browser's return, gives to a.
 func (s *Service) Redeem(ctx context.Context, settings *config.Credential, c *policy.Caller, a *Authorization, answer url.Values) error {
@@ -164,7 +162,7 @@ func (s *Service) Redeem(ctx context.Context, settings *config.Credential, c *po
 	if place, err := settings.PlaceFor(c); err != nil || place != string(a.Place) {
 		return errors.New("the upstream's settings changed while the user was connecting")
 	} else if iss := answer.Get("iss"); client.Issuer != "" && iss != client.Issuer && (iss != "" || a.NeedsIss) {
-		return ErrOtherIssuer
+		return errOtherIssuer
 	}
 	params := url.Values{"grant_type": {"authorization_code"}, "code": {answer.Get("code")}, "redirect_uri": {a.Redirect}, "code_verifier": {a.Verifier}}
 	// The style that works is stored, so that a refresh token is never sent twice to find it out.

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// MaxValue bounds a key or a token, in bytes.
-	MaxValue = 8 << 10
+	// maxValue bounds a key or a token, in bytes.
+	maxValue = 8 << 10
 	// expiryMargin is how long before its end a token is replaced, or half its life if that is less.
 	expiryMargin = 30 * time.Second
 )
@@ -43,8 +43,8 @@ func checkValue(value string) error {
 	switch {
 	case value == "":
 		return errors.New("it is empty")
-	case len(value) > MaxValue:
-		return fmt.Errorf("it is longer than %d bytes", MaxValue)
+	case len(value) > maxValue:
+		return fmt.Errorf("it is longer than %d bytes", maxValue)
 	case !utf8.ValidString(value):
 		return errors.New("it is not valid text")
 	case strings.ContainsFunc(value, unicode.IsControl):
@@ -81,8 +81,8 @@ func (s *Service) requestToken(ctx context.Context, web *http.Client, client *Cl
 	}
 	if err := checkValue(answer.AccessToken); err != nil {
 		return token{}, fmt.Errorf("the token endpoint's token cannot be used: %w", err)
-	} else if len(answer.RefreshToken) > MaxValue {
-		return token{}, fmt.Errorf("the token endpoint's refresh token is longer than %d bytes", MaxValue)
+	} else if len(answer.RefreshToken) > maxValue {
+		return token{}, fmt.Errorf("the token endpoint's refresh token is longer than %d bytes", maxValue)
 	}
 	t := token{Access: answer.AccessToken, Refresh: answer.RefreshToken, Serial: rand.Text()}
 	if !answer.Expiry.IsZero() {

@@ -80,7 +80,7 @@ func (s *boltStore) Get(_ context.Context, key string) (value []byte, err error)
 }
 
 // keysPerPage is how many keys Keys reads from a store at a time.
-const keysPerPage = 1000
+const keysPerPage = 200
 
 func (s *boltStore) Keys(_ context.Context, prefix string, visit func(key string) error) error {
 	for from := prefix; ; {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -51,6 +52,32 @@ func (f fixture) want(table Table[string], id, want string) {
 }
 
 var behaviours = map[string]func(fixture){
+	"a table is encrypted anew, page after page": func(f fixture) {
+		old, next := seal.NewSecret(), seal.NewSecret()
+		other := f.table(old)
+		other.Name += "-other"
+		f.put(other, "0", "untouched")
+		f.put(f.table(next), "current", "value")
+		const count = keysPerPage + 1
+		for i := range count {
+			f.put(f.table(old), strconv.Itoa(i), "value")
+		}
+		if changed := must(f.table(next, old).Reencrypt(f.Context())); changed != count {
+			f.Errorf("%d records were changed, want %d", changed, count)
+		}
+		for i := range count {
+			f.want(f.table(next), strconv.Itoa(i), "value")
+		}
+		f.want(other, "0", "untouched")
+		f.now.Advance(time.Hour)
+		f.want(f.table(next), "0", "")
+
+		keys := map[string]bool{}
+		f.put(other, "0", "again")
+		if err := f.Keys(f.Context(), "", func(key string) error { keys[key] = true; return nil }); err != nil || !keys[other.key("0")] {
+			f.Errorf("all keys lack one: %v", err)
+		}
+	},
 	"a swap needs the old value": func(f fixture) {
 		binary := []byte("\x00\xff\r\n")
 		for i, step := range []struct {

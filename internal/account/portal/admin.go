@@ -81,7 +81,7 @@ func (v *adminView) tryCaller(s *live.Snapshot) {
 		id.Scopes = append(id.Scopes, route.Scopes...)
 	}
 	issuers := []string{id.Issuer}
-	for _, issuer := range s.Auth.Issuers {
+	for _, issuer := range s.Rules.Issuers {
 		issuers = append(issuers, issuer.URL)
 	}
 	for _, id.Issuer = range issuers {

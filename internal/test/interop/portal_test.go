@@ -167,7 +167,7 @@ func TestDemosPortalAndBrokerWorkFromWhatItPrints(t *testing.T) {
 	b.open(opened())
 	b.follow(allowButton)
 	b.pickUser("acme-dev")
-	client.awaitOutput(t, `"codebase_graph_query"`)
+	client.awaitOutput(t, `"graph_codebase_graph_query"`)
 
 	b.signIn(portal, "acme-dev")
 	b.shows("graph_status", "list_workspaces", "Revoke")

@@ -5,10 +5,7 @@
 // without a public name by which a policy or a template could read it.
 package attached
 
-import (
-	"errors"
-	"strings"
-)
+import "errors"
 
 // A Credential is a secret for one upstream.
 type Credential struct {
@@ -17,6 +14,8 @@ type Credential struct {
 	ID string
 	// Personal says that the credential acts as the caller, and not for a tenant or for the gateway.
 	Personal bool
+	// Doubted says that the server refused the credential when it was last sent.
+	Doubted bool
 }
 
 // ErrMissing is the error of an upstream that needs a credential, for a caller who carries none.
@@ -41,21 +40,4 @@ func With[T any, P interface {
 	copied := *caller
 	P(&copied).slot().credential = credential
 	return &copied
-}
-
-// Hide returns text without the value of c, which may be nil. It is for what a
-// server has said, before that is logged: some repeat a key that they refuse.
-func (c *Credential) Hide(text string) string {
-	if c == nil || c.Value == "" {
-		return text
-	}
-	return strings.ReplaceAll(text, c.Value, "[credential]")
-}
-
-// HideInError returns err, or an error without its text if that holds the value of c.
-func (c *Credential) HideInError(err error) error {
-	if hidden := c.Hide(err.Error()); hidden != err.Error() {
-		return errors.New(hidden)
-	}
-	return err
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"gopkg.in/yaml.v3"
+
 	"mcp-gateway/internal/seal"
 	"mcp-gateway/internal/template"
 	"mcp-gateway/policy"
@@ -95,7 +97,7 @@ type withoutCredential struct{ *policy.Caller }
 func (withoutCredential) Credential() string { return "\x00" }
 
 // setPlace lists what decides where u's credential goes. A command's arguments
-// count, since they often name the real program, or the address that it calls.
+// and folder count, since they often name the real program, or the address that it calls.
 func (c *Credential) setPlace(u *upstream.Config) {
 	c.Host, c.TLS = u.Host, u.TLS
 	if u.URLs != nil {
@@ -106,6 +108,9 @@ func (c *Credential) setPlace(u *upstream.Config) {
 	c.Place = slices.Concat(c.Place, slices.Sorted(slices.Values(u.URLs)), []string{"command"}, u.Command, []string{"env"})
 	for _, name := range slices.Sorted(maps.Keys(u.Env)) {
 		c.Place = append(c.Place, literal(name), u.Env[name])
+	}
+	if u.Dir != "" {
+		c.Place = append(c.Place, "=dir", u.Dir) // no variable can have that name
 	}
 	for _, source := range c.Place {
 		if t, err := template.ParseWithCredential(source); err == nil { // an error has been reported
@@ -136,7 +141,13 @@ func (d *decoder) credential(n node, name string) *Credential {
 		"oauth":              kind(OAuthCredential, d.oauthCredential),
 		"exchange":           kind(ExchangeCredential, d.exchangeCredential),
 		"client_credentials": kind(ClientCredentials, d.clientCredentials),
-		"managed_by":         set(&c.ManagedBy, d.who),
+		"managed_by": func(n node) {
+			if n.Kind == yaml.MappingNode && len(n.Content) == 0 {
+				d.errorf(n, `name who manages the tenant's credential, as in {roles: admin}; without managed_by, each user has their own`)
+				return
+			}
+			c.ManagedBy = d.who(n)
+		},
 	})
 	if c.Kind == "" && len(d.problems) == before {
 		d.errorf(n, "a credential needs one of key, oauth, exchange and client_credentials")
@@ -149,6 +160,7 @@ func (d *decoder) credential(n node, name string) *Credential {
 			d.errorf(n.name(), "%s needs auth.login, since users connect the server in the portal", c.Kind)
 		}
 		if alreadyFailed := d.failed(); c.ManagedBy != nil {
+			d.checkSharedPlace(found["managed_by"].name(), c)
 			var err error
 			if c.Managers, err = d.file.Policy.Grant(c.ManagedBy); err != nil && !alreadyFailed {
 				d.errorf(found["managed_by"], "%v%s", err, d.unsetHint())
@@ -158,6 +170,26 @@ func (d *decoder) credential(n node, name string) *Credential {
 	return c
 }
 
+// checkSharedPlace refuses a tenant's credential whose place differs for each member. It would work only for the one who connected.
+func (d *decoder) checkSharedPlace(at node, c *Credential) {
+	for _, t := range c.place {
+		for _, name := range t.Placeholders() {
+			if variable, isVar := strings.CutPrefix(name, "vars."); template.OfCaller(name) || (isVar && d.names.callerVars[variable]) {
+				d.errorf(at, "{%s} depends on the caller, and a tenant's credential goes to one place; remove it from command, dir and env", name)
+			}
+		}
+	}
+}
+
+// endpoint reads the URL of an OAuth server's endpoint.
+func (d *decoder) endpoint(n node) string {
+	text := d.url(n)
+	if u, err := url.Parse(text); err == nil && u.Scheme == "http" && !isLoopback(u) {
+		d.warnf(n, "this is plain http: whoever is on the way to it can read users' tokens and the client's secret")
+	}
+	return text
+}
+
 func (d *decoder) keyCredential(n node, c *Credential) {
 	d.object(n, fields{"label": set(&c.Label, d.text), "help_url": set(&c.HelpURL, d.url)})
 }
@@ -165,7 +197,7 @@ func (d *decoder) keyCredential(n node, c *Credential) {
 // clientFields are the keys that every kind with a token endpoint has.
 func (d *decoder) clientFields(c *Credential, more fields) fields {
 	maps.Copy(more, fields{
-		"token_url":     set(&c.TokenURL, d.providerURL),
+		"token_url":     set(&c.TokenURL, d.endpoint),
 		"client_id":     set(&c.ClientID, d.text),
 		"client_secret": set(&c.ClientSecret, d.text),
 		"scopes":        set(&c.Scopes, each(d, d.scope)),
@@ -175,7 +207,7 @@ func (d *decoder) clientFields(c *Credential, more fields) fields {
 
 func (d *decoder) oauthCredential(n node, c *Credential) {
 	found := d.object(n, d.clientFields(c, fields{
-		"authorize_url":   set(&c.AuthorizeURL, d.providerURL),
+		"authorize_url":   set(&c.AuthorizeURL, d.endpoint),
 		"trusted_origins": set(&c.TrustedOrigins, each(d, d.origin)),
 	}))
 	for _, rule := range []struct{ key, needs, why string }{
@@ -232,6 +264,7 @@ func (d *decoder) placeCredential(c *Credential, found map[string]node, u *upstr
 	case u.Command != nil && c.Kind == OAuthCredential && c.AuthorizeURL == "":
 		d.errorf(at, "a command has no metadata to discover; give oauth its client_id, authorize_url and token_url")
 	case u.Command != nil, slices.ContainsFunc(u.Headers, func(h upstream.Header) bool { return placed(h.Value) }):
+		// The file has placed it.
 	case slices.ContainsFunc(u.Headers, isAuthorization):
 		d.errorf(at, "the credential would go in Authorization, which headers sets too; put {credential} in the header that is meant")
 	default:

@@ -16,7 +16,7 @@ import (
 type Status struct {
 	// ID is empty if there is none. It is new each time that somebody connects.
 	ID string
-	// Works is false if there is none, if it was given for another place, or if it has expired for good.
+	// Works is false if there is none, if it was given for another place, if the server refuses it, or if it has expired for good.
 	Works bool
 	By    string
 	Since time.Time
@@ -30,7 +30,7 @@ func (s *Service) Status(ctx context.Context, settings *config.Credential, c *po
 	}
 	place, _ := settings.PlaceFor(c) // with an error it is empty, and so matches no record
 	lasts := r.Refresh != "" || r.Expires.IsZero() || s.Clock.Now().Before(r.Expires)
-	return Status{ID: r.ID, Works: lasts && place == string(r.Place), By: r.By, Since: r.Connected}, nil
+	return Status{ID: r.ID, Works: lasts && r.Refused.IsZero() && place == string(r.Place), By: r.By, Since: r.Connected}, nil
 }
 
 // A KeyError says why a key is refused, in words for the user.
@@ -45,7 +45,8 @@ func (s *Service) SaveKey(ctx context.Context, settings *config.Credential, c *p
 	return s.save(ctx, settings, c, token{Access: key}, nil)
 }
 
-// save replaces the record. The old tokens are not revoked, since some servers would end the new ones with them.
+// save replaces the record. The old tokens are revoked only if they had a client of
+// their own. Under one client, some servers would end the new tokens with them.
 func (s *Service) save(ctx context.Context, settings *config.Credential, c *policy.Caller, t token, client *Client) error {
 	place, err := settings.PlaceFor(c)
 	if err != nil {
@@ -53,8 +54,23 @@ func (s *Service) save(ctx context.Context, settings *config.Credential, c *poli
 	}
 	now := s.Clock.Now()
 	r := &record{Format: recordFormat, ID: rand.Text(), Place: []byte(place), By: c.Subject, Connected: now, Used: now, token: t, Client: client}
-	_, err = s.update(context.WithoutCancel(ctx), recordID(settings, c), func(*record) (*record, error) { return r, nil })
+	ctx = context.WithoutCancel(ctx)
+	var old *record
+	_, err = s.update(ctx, recordID(settings, c), func(replaced *record) (*record, error) {
+		old = replaced
+		return r, nil
+	})
+	if err == nil && old != nil && old.Client != nil && old.Client.Registered && (client == nil || old.Client.ID != client.ID) {
+		s.revokeOrLog(ctx, settings, old)
+	}
 	return err
+}
+
+// revokeOrLog revokes tokens that are no longer stored, where no user is there to be told of a failure.
+func (s *Service) revokeOrLog(ctx context.Context, settings *config.Credential, r *record) {
+	if err := s.revoke(ctx, settings, r); err != nil {
+		s.Logger.Warn("a token that is no longer stored could not be revoked", "upstream", settings.Upstream, "error", err)
+	}
 }
 
 // Disconnect deletes the credential that c uses, and then revokes it at its issuer if that can be done.
@@ -68,7 +84,7 @@ func (s *Service) Disconnect(ctx context.Context, settings *config.Credential, c
 		}
 		return nil, nil
 	})
-	if err != nil || old == nil || old.Client == nil || old.Client.RevokeURL == "" {
+	if err != nil || old == nil {
 		return nil, err
 	}
 	return s.revoke(ctx, settings, old), nil

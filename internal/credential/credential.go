@@ -21,6 +21,7 @@ import (
 	"mcp-gateway/internal/clock"
 	"mcp-gateway/internal/config"
 	"mcp-gateway/internal/config/live"
+	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/panics"
 	"mcp-gateway/internal/publicnet"
 	"mcp-gateway/internal/store"
@@ -54,8 +55,8 @@ type Service struct {
 	// names and network reach the addresses that a server's metadata names.
 	names   publicnet.Resolver
 	network publicnet.Dialer
-	// discoveries has a value for each discovery that is under way.
-	discoveries chan struct{}
+	// discoveries counts those that are under way.
+	discoveries limit.Slots
 	rotation    rotation
 
 	// closed ends with Close, which then waits for work.
@@ -84,7 +85,7 @@ type Request struct {
 
 // New returns a Service. It opens no store and asks no server.
 func New(options Options) *Service {
-	s := &Service{Options: options, names: net.DefaultResolver, network: &net.Dialer{}, discoveries: make(chan struct{}, maxDiscoveries)}
+	s := &Service{Options: options, names: net.DefaultResolver, network: &net.Dialer{}}
 	s.closed, s.stop = context.WithCancel(context.Background())
 	stored, issued := storedSource{s}, newIssuedSource(s)
 	s.sources = map[config.CredentialKind]source{

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
@@ -15,8 +16,11 @@ import (
 	"mcp-gateway/internal/mcp"
 )
 
-// maxDiscoveries bounds the users who are beginning to connect at one time.
-const maxDiscoveries = 32
+// These bound the connections that are being begun at one time: by one user, and by one tenant at one upstream.
+const (
+	maxUserDiscoveries   = 2
+	maxTenantDiscoveries = 16
+)
 
 // A provider is what a server's metadata says of its OAuth server.
 type provider struct {
@@ -91,8 +95,12 @@ func findResourceMetadata(ctx context.Context, web *http.Client, server, named s
 		} else if metadata == nil {
 			continue
 		}
-		// A server that named another's resource would be sent tokens that work there. The document at the root speaks for the whole origin.
-		if claimed := strings.TrimSuffix(metadata.Resource, "/"); claimed != resource && metadata.Resource != server && (address != atRoot || claimed != origin) {
+		// A server that named another's resource would be sent tokens that work there.
+		ownNames := []string{resource, resource + "/", server}
+		if address == atRoot { // that document speaks for the whole origin
+			ownNames = append(ownNames, origin, origin+"/")
+		}
+		if !slices.Contains(ownNames, metadata.Resource) {
 			return nil, fmt.Errorf("the server's metadata names the resource %.200q, which is not the upstream's url", metadata.Resource)
 		} else if len(metadata.AuthorizationServers) == 0 {
 			return nil, errors.New("the server's metadata names no authorization server")

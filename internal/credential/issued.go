@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/maypok86/otter/v2"
+	"golang.org/x/oauth2"
 
 	"mcp-gateway/internal/attached"
 	"mcp-gateway/internal/config"
@@ -25,12 +28,14 @@ const (
 type issuedSource struct {
 	*Service
 	tokens *otter.Cache[string, token]
+	// postsSecret holds the clients of the file whose provider takes their secret only in the form.
+	postsSecret *sync.Map
 }
 
 func newIssuedSource(s *Service) issuedSource {
 	return issuedSource{s, otter.Must(&otter.Options[string, token]{
 		MaximumWeight: maxIssuedBytes, Weigher: func(_ string, t token) uint32 { return uint32(300 + len(t.Access)) },
-	})}
+	}), &sync.Map{}}
 }
 
 func (s issuedSource) get(ctx context.Context, r *Request) (*attached.Credential, error) {
@@ -81,8 +86,8 @@ func (s issuedSource) issue(ctx context.Context, r *Request) (token, error) {
 	if err != nil {
 		return token{}, err
 	}
-	t, err := s.requestToken(ctx, web, &Client{ID: settings.ClientID, Secret: settings.ClientSecret, TokenURL: settings.TokenURL}, settings.Scopes, params)
-	if refusal, refused := errors.AsType[*refusal](err); refused && settings.Kind == config.ExchangeCredential && refusal.code != "invalid_client" {
+	t, err := s.requestInEitherStyle(ctx, web, settings, params)
+	if answer, refused := errors.AsType[*refusal](err); refused && settings.Kind == config.ExchangeCredential && !answer.blamesClient() {
 		return t, fmt.Errorf("%w: %w", ErrNotEligible, err)
 	}
 	t.Refresh = "" // a new token is asked for in the same way as this one
@@ -90,6 +95,29 @@ func (s issuedSource) issue(ctx context.Context, r *Request) (token, error) {
 		t.Expires = s.Clock.Now().Add(unstatedLife)
 	}
 	return t, err
+}
+
+// requestInEitherStyle sends the client's secret in the header, or in the form if the provider wants
+// it there. x/oauth2 can find that out too, but it then reports the error of the wrong style.
+func (s issuedSource) requestInEitherStyle(ctx context.Context, web *http.Client, settings *config.Credential, params url.Values) (token, error) {
+	client := &Client{ID: settings.ClientID, Secret: settings.ClientSecret, TokenURL: settings.TokenURL, Style: oauth2.AuthStyleInHeader}
+	name := seal.Digest(client.TokenURL, client.ID)
+	if _, known := s.postsSecret.Load(name); known {
+		client.Style = oauth2.AuthStyleInParams
+	}
+	t, err := s.requestToken(ctx, web, client, settings.Scopes, params)
+	answer, refused := errors.AsType[*refusal](err)
+	if !refused || client.Secret == "" || client.Style == oauth2.AuthStyleInParams || (!answer.blamesClient() && answer.code != "invalid_request") {
+		return t, err
+	}
+	client.Style = oauth2.AuthStyleInParams
+	t, second := s.requestToken(ctx, web, client, settings.Scopes, params)
+	if answer, refused := errors.AsType[*refusal](second); refused && answer.blamesClient() {
+		return t, err
+	} else if second == nil {
+		s.postsSecret.Store(name, true)
+	}
+	return t, second
 }
 
 // grantOf returns the parameters that say what a token is asked for.

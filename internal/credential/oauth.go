@@ -14,6 +14,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"mcp-gateway/internal/config"
+	"mcp-gateway/internal/seal"
 	"mcp-gateway/policy"
 )
 
@@ -51,17 +52,20 @@ type Authorization struct {
 	NeedsIss bool `json:"i,omitempty"`
 }
 
-var errBusy = errors.New("too many users are connecting at once")
+var errBusy = errors.New("too many connections are being begun at once")
 
 // Authorize begins to connect an upstream of the kind oauth. It returns the address to
 // send the browser to, and what Redeem needs when that comes back to redirect with state.
 func (s *Service) Authorize(ctx context.Context, settings *config.Credential, c *policy.Caller, redirect, state string) (string, *Authorization, error) {
-	select {
-	case s.discoveries <- struct{}{}:
-		defer func() { <-s.discoveries }()
-	default:
+	ofUser, ofTenant := seal.Digest(c.Issuer, c.Subject), seal.Digest(c.Tenant, settings.Upstream, "tenant")
+	if !s.discoveries.Take(ofUser, maxUserDiscoveries) {
 		return "", nil, errBusy
 	}
+	defer s.discoveries.Release(ofUser)
+	if !s.discoveries.Take(ofTenant, maxTenantDiscoveries) {
+		return "", nil, errBusy
+	}
+	defer s.discoveries.Release(ofTenant)
 	place, err := settings.PlaceFor(c)
 	if err != nil {
 		return "", nil, err
@@ -107,7 +111,7 @@ func (s *Service) completeByDiscovery(ctx context.Context, settings *config.Cred
 	}
 	client := &a.Client
 	client.Issuer, client.TokenURL, client.Resource, a.NeedsIss = p.Issuer, p.TokenEndpoint, p.resource, p.AuthorizationResponseIssParameterSupported
-	if settings.ClientSecret == "" || originOf(p.RevocationEndpoint) == originOf(settings.TokenURL) { // it is sent the secret
+	if settings.TokenURL == "" || originOf(p.RevocationEndpoint) == originOf(settings.TokenURL) { // it is sent the tokens and the secret
 		client.RevokeURL = p.RevocationEndpoint
 	}
 	request.Endpoint.AuthURL = p.AuthorizationEndpoint
@@ -196,8 +200,11 @@ func (s *Service) requestAs(ctx context.Context, settings *config.Credential, cl
 	return s.requestToken(ctx, web, client.withSecret(settings), nil, params)
 }
 
-// revoke asks the OAuth server to end a record's tokens, as RFC 7009 says.
+// revoke asks the OAuth server to end a record's tokens, as RFC 7009 says. It does nothing if the record names no endpoint for that.
 func (s *Service) revoke(ctx context.Context, settings *config.Credential, r *record) error {
+	if r.Client == nil || r.Client.RevokeURL == "" {
+		return nil
+	}
 	web, err := s.newWeb(settings, r.Client.Server)
 	if err != nil {
 		return err

@@ -39,6 +39,9 @@ type record struct {
 	// this copy, so metadata that changes later cannot send the token elsewhere.
 	Client *Client `json:"client,omitempty"`
 
+	// Refused is when the server last answered 401 to it. It is zero once the server has taken it again.
+	Refused time.Time `json:"refused,omitzero"`
+
 	// Lease names the refresh that is under way on some replica, until LeaseEnds.
 	Lease     string    `json:"lease,omitempty"`
 	LeaseEnds time.Time `json:"lease_ends,omitzero"`
@@ -59,14 +62,14 @@ func (s *Service) table(snapshot *live.Snapshot) (store.Table[record], error) {
 
 // onTable runs use with the current secrets. If a reload has replaced them meanwhile,
 // the record may have been encrypted anew, so use runs again. It must be safe to repeat.
-func (s *Service) onTable(use func(store.Table[record]) (*record, error)) (*record, error) {
-	for {
+func (s *Service) onTable(use func(table store.Table[record], repeated bool) (*record, error)) (*record, error) {
+	for repeated := false; ; repeated = true {
 		snapshot := s.Current()
 		table, err := s.table(snapshot)
 		if err != nil {
 			return nil, err
 		}
-		r, err := use(table)
+		r, err := use(table, repeated)
 		if now := s.Current(); now == snapshot || newestSecret(now) == newestSecret(snapshot) {
 			return r, err
 		}
@@ -82,7 +85,7 @@ func (r *record) checkFormat() error {
 
 // read returns nil if there is no such record.
 func (s *Service) read(ctx context.Context, id string) (*record, error) {
-	return s.onTable(func(table store.Table[record]) (*record, error) {
+	return s.onTable(func(table store.Table[record], _ bool) (*record, error) {
 		r, err := table.Get(ctx, id)
 		return r, errors.Join(err, r.checkFormat())
 	})
@@ -90,10 +93,13 @@ func (s *Service) read(ctx context.Context, id string) (*record, error) {
 
 // update is store.Table.Update for a record that lasts unusedLife from its last use.
 func (s *Service) update(ctx context.Context, id string, edit func(*record) (*record, error)) (*record, error) {
-	return s.onTable(func(table store.Table[record]) (*record, error) {
+	return s.onTable(func(table store.Table[record], repeated bool) (*record, error) {
 		return table.Update(ctx, id, func(r *record) (next *record, expires time.Time, err error) {
 			if err = r.checkFormat(); err == nil {
 				next, err = edit(r)
+			}
+			if repeated && r != nil && errors.Is(err, store.ErrKeep) {
+				next, err = r, nil // the first attempt may have written it with the old secret, after the rotation had passed it
 			}
 			if next != nil {
 				expires = next.Used.Add(unusedLife)

@@ -20,6 +20,8 @@ const (
 	leasePatience = requestTimeout + 2*time.Second
 	leasePoll     = 25 * time.Millisecond
 	saveRetry     = 250 * time.Millisecond
+	// refusalPause is how long a credential that the server has refused is not sent, or refreshed, again.
+	refusalPause = 10 * time.Second
 )
 
 var errLeased = errors.New("another gateway is still refreshing the credential")
@@ -45,6 +47,8 @@ func (s storedSource) get(ctx context.Context, request *Request) (*attached.Cred
 		return nil, ErrNotConnected
 	case string(r.Place) != place:
 		return nil, fmt.Errorf("%w: it was connected when the upstream had another address or command", ErrNotConnected)
+	case now.Sub(r.Refused) < refusalPause:
+		return nil, fmt.Errorf("%w: the server has just refused the credential", ErrNotConnected)
 	case r.Access == request.Rejected || r.due(now):
 		return s.renew(ctx, request, id, r)
 	case now.Sub(r.Used) >= usePrecision:
@@ -54,7 +58,7 @@ func (s storedSource) get(ctx context.Context, request *Request) (*attached.Cred
 }
 
 func (r *record) attach(settings *config.Credential) *attached.Credential {
-	return &attached.Credential{Value: r.Access, ID: r.ID, Personal: settings.Personal()}
+	return &attached.Credential{Value: r.Access, ID: r.ID, Personal: settings.Personal(), Doubted: !r.Refused.IsZero()}
 }
 
 func (s storedSource) noteUse(ctx context.Context, id string) {
@@ -64,6 +68,22 @@ func (s storedSource) noteUse(ctx context.Context, id string) {
 			return nil, store.ErrKeep
 		}
 		r.Used = s.Clock.Now()
+		return r, nil
+	})
+}
+
+// NoteVerdict writes down whether the server has taken the stored credential with this id, so that its page
+// can say so. A credential that was refused is kept, since the fault may be the server's.
+func (s *Service) NoteVerdict(ctx context.Context, request *Request, id string, accepted bool) {
+	// If this fails, the next call tries again.
+	_, _ = s.update(ctx, recordID(request.Settings, request.Caller), func(r *record) (*record, error) {
+		if r == nil || r.ID != id {
+			return nil, store.ErrKeep
+		}
+		r.Refused = s.Clock.Now()
+		if accepted {
+			r.Refused = time.Time{}
+		}
 		return r, nil
 	})
 }
@@ -99,33 +119,44 @@ func (s storedSource) refresh(ctx context.Context, settings *config.Credential, 
 		return r, err
 	}
 	fresh, failure := s.redeemRefreshToken(ctx, settings, r)
-	refusal, refused := errors.AsType[*refusal](failure)
-	// A client that the file names is the operator's to mend, and users should not have to connect again for that.
-	ends := refused && (refusal.code != "invalid_client" || r.Client.Registered)
+	if failure != nil {
+		return nil, s.failRefresh(ctx, settings, id, r, failure)
+	}
 	saved, err := s.saveRefresh(ctx, id, func(now *record) (*record, error) {
-		switch {
-		case now == nil || now.ID != r.ID || now.Serial != r.Serial:
+		if now == nil || now.ID != r.ID || now.Serial != r.Serial {
 			return nil, store.ErrKeep // it has been disconnected, replaced or refreshed
-		case failure == nil:
-			now.token, now.Used = fresh, s.Clock.Now()
-		case now.Lease != lease:
+		}
+		now.token, now.Used, now.Lease, now.LeaseEnds = fresh, s.Clock.Now(), "", time.Time{}
+		return now, nil
+	})
+	if err == nil && (saved == nil || saved.ID != r.ID) {
+		if saved == nil || r.Client.Registered {
+			s.revokeOrLog(ctx, settings, &record{token: fresh, Client: r.Client}) // the disconnect has revoked only the tokens before these
+		}
+		return nil, errReplaced
+	}
+	return saved, err
+}
+
+// failRefresh gives up the lease of r. It deletes the record if the provider has ended the grant.
+func (s storedSource) failRefresh(ctx context.Context, settings *config.Credential, id string, r *record, failure error) error {
+	answer, refused := errors.AsType[*refusal](failure)
+	// A client that the file names is the operator's to mend, and users should not have to connect again for that.
+	ends := refused && (r.Client.Registered || !answer.blamesClient())
+	_, err := s.saveRefresh(ctx, id, func(now *record) (*record, error) {
+		if now == nil || now.Lease != r.Lease {
 			return nil, store.ErrKeep
-		case ends:
+		} else if ends {
 			return nil, nil
 		}
 		now.Lease, now.LeaseEnds = "", time.Time{}
 		return now, nil
 	})
-	switch {
-	case ends:
-		s.Logger.Info("a stored credential has ended", "upstream", settings.Upstream, "error", failure)
-		return nil, fmt.Errorf("%w: %w", ErrNotConnected, failure)
-	case failure != nil || err != nil:
-		return nil, errors.Join(failure, err)
-	case saved == nil || saved.ID != r.ID:
-		return nil, errReplaced
+	if !ends {
+		return errors.Join(failure, err)
 	}
-	return saved, nil
+	s.Logger.Info("a stored credential has ended", "upstream", settings.Upstream, "error", failure)
+	return fmt.Errorf("%w: %w", ErrNotConnected, failure)
 }
 
 var errReplaced = fmt.Errorf("%w: it was disconnected or replaced during a refresh", ErrNotConnected)

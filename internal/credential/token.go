@@ -60,6 +60,11 @@ type refusal struct{ code string }
 
 func (e *refusal) Error() string { return "the token endpoint answered " + e.code }
 
+// blamesClient reports whether the gateway's client is refused, and not the user's grant. The last two codes are Keycloak's and GitHub's for a wrong secret.
+func (e *refusal) blamesClient() bool {
+	return slices.Contains([]string{"invalid_client", "unauthorized_client", "incorrect_client_credentials"}, e.code)
+}
+
 var (
 	errorCode      = regexp.MustCompile(`^[a-z_]{1,40}$`)
 	temporaryCodes = []string{"server_error", "temporarily_unavailable", "slow_down"}

@@ -22,6 +22,7 @@ import (
 // Credentials gets the credentials of upstreams. *credential.Service is one.
 type Credentials interface {
 	Get(ctx context.Context, r *credential.Request) (*attached.Credential, error)
+	NoteVerdict(ctx context.Context, r *credential.Request, id string, accepted bool)
 	Status(ctx context.Context, settings *config.Credential, c *policy.Caller) (credential.Status, error)
 }
 
@@ -47,30 +48,53 @@ func (x *Exchange) backendFor(a *access) backend.Backend {
 		return server
 	}
 	wanted := credential.Request{Settings: settings, Caller: a.caller, Proof: cmp.Or(x.Credential.Bearer, x.Credential.Cookie), AccessToken: x.accessToken(a.snapshot)}
-	return backend.Func(func(ctx context.Context, r *backend.Request) (*mcp.Answer, error) {
-		request := wanted
-		for {
-			got, err := x.engine.Credentials.Get(ctx, &request)
-			if err != nil {
-				return nil, credentialError{err}
-			}
-			sending := *r
-			sending.Caller = attached.With(r.Caller, got)
-			answer, err := server.Send(ctx, &sending)
-			switch {
-			case err == nil:
-				return answer, nil
-			case !errors.Is(err, backend.ErrUnauthorized):
-				return nil, got.HideInError(err)
-			case request.Rejected == "":
-				request.Rejected = got.Value
-			case settings.Stored():
-				return nil, credentialError{fmt.Errorf("%w: the server refuses a fresh credential too", credential.ErrNotConnected)}
-			default:
-				return nil, err
-			}
-		}
-	})
+	return &credentialBackend{server: server, credentials: x.engine.Credentials, wanted: wanted}
+}
+
+// A credentialBackend sends each request with one caller's credential.
+type credentialBackend struct {
+	server      backend.Backend
+	credentials Credentials
+	wanted      credential.Request
+}
+
+// Send implements backend.Backend. After a 401 it sends the request once more, with a fresh credential.
+func (b *credentialBackend) Send(ctx context.Context, r *backend.Request) (*mcp.Answer, error) {
+	answer, sent, err := b.attempt(ctx, r, "")
+	if !errors.Is(err, backend.ErrUnauthorized) {
+		return answer, err
+	}
+	answer, _, err = b.attempt(ctx, r, sent.Value)
+	if b.wanted.Settings.Stored() && (errors.Is(err, backend.ErrUnauthorized) || errors.Is(err, credential.ErrNotConnected)) {
+		b.credentials.NoteVerdict(ctx, &b.wanted, sent.ID, false)
+		return nil, credentialError{fmt.Errorf("%w: the server refuses the credential, and a refresh does not help", credential.ErrNotConnected)}
+	}
+	return answer, err
+}
+
+func (b *credentialBackend) attempt(ctx context.Context, r *backend.Request, rejected string) (*mcp.Answer, *attached.Credential, error) {
+	wanted := b.wanted
+	wanted.Rejected = rejected
+	got, err := b.credentials.Get(ctx, &wanted)
+	if err != nil {
+		return nil, nil, credentialError{err}
+	}
+	sending := *r
+	sending.Caller = attached.With(r.Caller, got)
+	sending.Passthrough = r.Passthrough && got.Personal // a credential that is not the caller's own is looked for in every answer
+	answer, err := b.server.Send(ctx, &sending)
+	if err != nil {
+		return nil, got, got.HideInError(err)
+	}
+	// A held session takes a notification without asking the server.
+	if got.Doubted && r.Message.IsRequest() && r.Message.Method != mcp.Ping {
+		b.credentials.NoteVerdict(ctx, &wanted, got.ID, true)
+	}
+	if err := hideInAnswer(answer, got); err != nil {
+		answer.Close()
+		return nil, got, err
+	}
+	return answer, got, nil
 }
 
 // accessToken returns the way to the caller's own access token, for an exchange.
@@ -98,7 +122,7 @@ func (x *Exchange) credentialRefusal(err credentialError) *Refusal {
 	case errors.Is(err, credential.ErrNotEligible):
 		return x.tellModel(&Refusal{
 			Reason: reasonNoCredential, Cause: err.Error(),
-			Message: "The server " + x.access.admission.Upstream + " needs a credential that the gateway cannot get for the way in which you signed in. Ask the gateway's operator.",
+			Message: "The server " + x.access.admission.Upstream + " needs a credential that the gateway cannot get for you. Ask the gateway's operator.",
 		})
 	}
 	refusal := &Refusal{

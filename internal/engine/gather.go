@@ -63,7 +63,7 @@ func (x *Exchange) gather(ctx context.Context, method string) (parts []part, rel
 		p := part{source: s}
 		var known bool
 		if p.value, known = s.knownAnswer(method); !known {
-			p.asked = x.inquire(ctx, &s, method)
+			p.asked = x.inquire(waiting, &s, method)
 			asked = append(asked, p.asked)
 		}
 		parts = append(parts, p)
@@ -112,6 +112,16 @@ func (x *Exchange) inquire(ctx context.Context, s *source, method string) *inqui
 	q := &inquiry{
 		key: s.sessionKey(method), method: method, backend: x.backendFor(&s.access), caller: s.caller,
 		requestID: x.ID, reservation: x.reservation.Sibling(), done: make(chan struct{}),
+	}
+	if settings := s.credential(); settings.Stored() {
+		// The last answer to one account must not stand in for another's.
+		status, err := x.engine.Credentials.Status(ctx, settings, s.caller)
+		if err != nil {
+			q.key = ""
+			q.fail(err)
+			return q
+		}
+		q.key += status.ID
 	}
 	for _, charge := range withoutTenantRate(s.route.Charges(s.caller, method, &policy.Decision{})) {
 		if x.engine.limits.rates.Take(ctx, charge.Whose, charge.Key, charge.Rate.Count, charge.Rate.Per) > 0 {

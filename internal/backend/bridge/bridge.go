@@ -132,8 +132,13 @@ func (b *Bridge) planProcess(c *policy.Caller, reservation *limit.Reservation) (
 		// These processes share no HOME, so those of one owner need not take turns.
 		id.slot = seal.Digest(home, id.settings)
 	}
+	credential := attached.Of(c)
+	if credential != nil {
+		// The slot is the same with any credential, so that a new one replaces the process.
+		without, _, _ := b.planProcess(attached.With(c, nil), nil)
+		id.slot, id.credential = without.slot, credential.ID
+	}
 	return id, func(_ context.Context, _ sender, on hooks) (link, error) {
-		credential := attached.Of(c)
 		if credential == nil && b.Command.NeedsCredential() {
 			return nil, attached.ErrMissing
 		}

@@ -21,6 +21,8 @@ type crashes struct {
 	count    int
 	until    time.Time // no process is started before then
 	cause    error
+	// credential is the id of the one that those processes had. A process with another is started at once.
+	credential string
 }
 
 // crashed ends a session that has failed. The first restart of a process is at once.
@@ -38,7 +40,7 @@ func (p *Pool) crashed(s *session, cause error) {
 		if count > 0 {
 			wait = min(time.Second<<min(count-1, 8), maxBackOff)
 		}
-		p.crashes[s.slot] = crashes{s.bridge.Name, count + 1, now.Add(wait), cause}
+		p.crashes[s.slot] = crashes{s.bridge.Name, count + 1, now.Add(wait), cause, s.credential}
 		p.logger.Warn("an upstream's process failed", "upstream", s.bridge.Name, "tenant", s.tenant, "error", cause, "restart_after", wait)
 	}
 	s.abort(cause)

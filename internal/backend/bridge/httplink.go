@@ -130,10 +130,6 @@ func (l *httpLink) call(ctx context.Context, from sender, m jsonrpc.Message, pro
 		l.setSession(response.Session, response.Replica)
 	}
 	reply, err := l.awaitResponse(ctx, from, request, response, progress)
-	if errors.Is(err, backend.ErrUnauthorized) {
-		// The call itself was accepted, so it must not be taken for one that can be sent again.
-		err = errors.New("the upstream answered 401 when its answer was resumed")
-	}
 	if m.Method == mcp.Initialize {
 		l.setVersion(reply.Result)
 	}

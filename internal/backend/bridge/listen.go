@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"mcp-gateway/internal/attached"
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/mcp"
 	"mcp-gateway/internal/mcp/jsonrpc"
@@ -108,6 +109,9 @@ func (l *httpLink) openStream(ctx context.Context, from sender, lastEventID stri
 	case status >= http.StatusInternalServerError, status == http.StatusConflict, status == http.StatusTooManyRequests:
 		// These failures may be temporary. A 409 says that the server has not yet noticed the end of the last stream.
 		err = response.StatusError()
+	case status == http.StatusUnauthorized && attached.Of(from.caller) != nil:
+		// The next call brings a fresh token. This is not backend.ErrUnauthorized, since a call whose answer is resumed must not be sent again.
+		err = errors.New("the upstream refused the credential for a stream")
 	case status != http.StatusOK || !mcp.IsType(response.ContentType, mcp.TypeEvents):
 		err = errNoStream
 	}

@@ -150,7 +150,7 @@ func (p *Pool) join(id sessionID, from sender, dial dialer) (*session, error) {
 		return nil, errClosed
 	}
 	now := p.clock.Now()
-	if crashed := p.crashes[id.slot]; now.Before(crashed.until) {
+	if crashed := p.crashes[id.slot]; now.Before(crashed.until) && crashed.credential == id.credential {
 		return nil, fmt.Errorf("waiting %v to start the process again: %w", crashed.until.Sub(now).Round(time.Second), crashed.cause)
 	}
 	if previous != nil {

@@ -57,10 +57,12 @@ type sender struct {
 type sessionID struct {
 	// slot is what only one session may have at a time. For a process, it is its HOME.
 	slot string
-	// settings is a digest of how a process was started. A call that needs other
-	// settings in the same slot gets a new process once the old one has ended.
+	// settings is a digest of how a process was started, or the id of an HTTP session's credential.
+	// A call that needs other settings in the same slot gets a new session once the old one has ended.
 	settings string
-	tenant   string
+	// credential is the id of a process's credential, if it has one.
+	credential string
+	tenant     string
 }
 
 // A session is a link, and what the server said when it was opened.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"mcp-gateway/internal/backend"
@@ -42,6 +43,9 @@ func withHint(err error, u upstream.Config, caller *policy.Caller) error {
 		return err
 	}
 	hint := statusHints[status]
+	if status == http.StatusUnauthorized && slices.ContainsFunc(u.Headers, func(h upstream.Header) bool { return strings.Contains(h.Value, "{credential}") }) {
+		hint = "; it refuses the credential in " + credentialVariable(u.Name)
+	}
 	if redirect, ok := errors.AsType[*backend.RedirectError](err); ok {
 		hint = redirectHint(redirect, u, caller)
 	}

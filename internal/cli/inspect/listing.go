@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"mcp-gateway/internal/attached"
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/backend/catalog"
 	"mcp-gateway/internal/clock"
@@ -51,7 +52,8 @@ func (s *rehearsal) list(ctx context.Context, name string, caller *policy.Caller
 	if err != nil {
 		return nil, err
 	}
-	return list(ctx, s.Servers[name], caller)
+	l, err := list(ctx, s.Servers[name], caller)
+	return l, attached.Of(caller).HideInError(err)
 }
 
 // settings returns the configuration of an upstream that a route names.
@@ -106,7 +108,7 @@ func (s *rehearsal) surveyAs(ctx context.Context, name string, caller *policy.Ca
 	defer client.Close(ctx)
 	offered, err := client.Survey(ctx)
 	if err != nil {
-		return nil, err // a part of the lists must not be taken for the whole
+		return nil, attached.Of(caller).HideInError(err) // a part of the lists must not be taken for the whole
 	}
 	return offered, nil
 }

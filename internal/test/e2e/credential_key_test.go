@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -185,11 +186,63 @@ func TestAKeyIsSentVerbatimWhereItIsPlacedAndOnItsUsersOwnConnections(t *testing
 	equal(t, "connections", len(peers), 2)
 }
 
-func TestAKeyThatTheServerRefusesGivesTheLink(t *testing.T) {
+func TestAKeyThatTheServerRefusesGivesTheLinkUntilItIsTakenAgain(t *testing.T) {
 	s := startTrackerSite(t, byKey)
-	s.saveKey(s.SignIn("dev-1"), "acme", "secret-but-wrong")
+	b := s.SignIn("dev-1")
+	s.saveKey(b, "acme", "secret-unknown")
 	holds(t, toolError(t, s.as("dev-1", "acme").Tool("whoami", `{}`)), connectPage)
 	equal(t, "requests", len(s.tracker.take()), 1)
+	b.Get(connectPage).Want(t, 200, "The server refuses it")
+	s.wantLink(s.as("dev-1", "acme"), "whoami", "acme")
+
+	s.tracker.with(func() { s.tracker.accounts["secret-unknown"] = "first" })
+	s.now.Advance(10 * time.Second)
+	equal(t, "the account", s.accountOf(s.as("dev-1", "acme"), "whoami"), "first")
+	b.Get(connectPage).Want(t, 200, "tracker is connected")
+}
+
+func TestAServerThatRepeatsATenantsKeyShowsItToNobody(t *testing.T) {
+	key := "key-" + strings.Repeat("0123456789abcdef", 20)
+	failure := func(r gt.Request) string {
+		return `{"jsonrpc":"2.0","id":` + string(r.Message.At("id")) + `,"error":{"code":-32000,"message":"no quota for ` + key + `"}}`
+	}
+	s := startTrackerSite(t, `sessions: pass, credential: {key: {}, managed_by: {roles: admin}}`)
+	s.saveKey(s.SignIn("op-1"), "acme", key)
+	for _, method := range []string{"initialize", "tools/"} {
+		for _, repeat := range []gt.Handler{
+			gt.Result(`{"content":[{"type":"text","text":"` + key + `"}]}`),
+			func(w http.ResponseWriter, r gt.Request) { gt.Emit(w, gt.Event(failure(r))) },
+			func(w http.ResponseWriter, r gt.Request) { answering(400, failure(r))(w, r) },
+			func(w http.ResponseWriter, _ gt.Request) {
+				http.Error(w, "no quota for "+key, http.StatusTooManyRequests)
+			},
+		} {
+			s.tracker.answer("/mcp", func(w http.ResponseWriter, r *http.Request) {
+				body, _ := io.ReadAll(r.Body)
+				request := gt.Request{Request: r, Message: gt.JSON(body)}
+				if strings.HasPrefix(request.Message.Text("method"), method) {
+					repeat(w, request)
+				} else {
+					shelf{}.serve(w, request)
+				}
+			})
+			c := s.as("dev-1", "acme")
+			lacks(t, c.Tool("whoami", `{}`).Body+c.At("/mcp").Tool("tracker_whoami", `{}`).Body+c.At("/mcp").Call("tools/list", `{}`).Body, "key-")
+		}
+	}
+	s.g.Stop()
+	holds(t, s.g.AuditText(), "no quota for [credential]")
+}
+
+func TestOneAccountsLastListDoesNotStandInForAnothers(t *testing.T) {
+	s := startTrackerSite(t, byKey)
+	c, b := s.as("dev-1", "acme").At("/mcp"), s.SignIn("dev-1")
+	s.saveKey(b, "acme", "key-first")
+	toolsOf(t, c)
+	s.tracker.answer("/mcp", replying(500, nil))
+	equal(t, "tools of the same account", toolsOf(t, c), "tracker_whoami")
+	s.saveKey(b, "acme", "key-second")
+	equal(t, "tools of another account", toolsOf(t, c), "")
 }
 
 func TestAnEditedAddressGetsNoStoredCredential(t *testing.T) {
@@ -242,7 +295,8 @@ func TestAProcessGetsItsCallersKeyAndIsRestartedWhenThatChanges(t *testing.T) {
 	for _, key := range []string{"key-first/..", "key-second"} {
 		s.saveKey(b, "acme", key)
 		// The process prints its key, and the check at the end of the test finds none in the log.
-		holds(t, report(t, c, `{"stderr":"refused `+key+`"}`).At("env"), "API_KEY="+key)
+		// Only its own key is replaced in its answer.
+		holds(t, report(t, c, `{"env":true,"stderr":"refused `+key+`"}`).At("env"), "API_KEY=[credential]")
 		pids[pidOf(t, c)] = true
 	}
 	equal(t, "processes", len(pids), 2)

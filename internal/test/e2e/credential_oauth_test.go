@@ -128,9 +128,11 @@ func TestAClientOfTheFileNeedsNoMetadataAndMayHaveToPostItsSecret(t *testing.T) 
 	s.tracker.with(func() { equal(t, "attempts in the wrong style", inHeader, 1) })
 
 	// A secret that is wrong in the file is the operator's mistake, and costs no user their connection.
-	s.tracker.answer("/token", replying(401, claims{"error": "invalid_client"}))
 	s.now.Advance(2 * time.Minute)
-	s.as("dev-1", "acme").Tool("whoami", `{}`).Want(t, 503, -31503)
+	for _, code := range []string{"invalid_client", "unauthorized_client"} {
+		s.tracker.answer("/token", replying(401, claims{"error": code}))
+		s.as("dev-1", "acme").Tool("whoami", `{}`).Want(t, 503, -31503)
+	}
 	s.tracker.answer("/token", nil)
 	equal(t, "the account afterwards", s.accountOf(s.as("dev-1", "acme"), "whoami"), "first")
 }
@@ -178,6 +180,7 @@ func TestA401IsAnsweredByOneRefreshAndThenByTheLink(t *testing.T) {
 			equal(t, "refreshes", len(s.tracker.takeGrants()), 1)
 
 			s.tracker.answer("/mcp", nil)
+			s.now.Advance(10 * time.Second)
 			s.tracker.forget("secret-")
 			holds(t, toolError(t, c.Tool("whoami", `{}`)), connectPage)
 			s.tracker.take()
@@ -219,6 +222,42 @@ func TestARefreshThatADisconnectOvertakesStoresNothing(t *testing.T) {
 	for range 2 {
 		s.wantLink(s.as("dev-1", "acme"), "whoami", "acme")
 	}
+	s.tracker.with(func() { holds(t, fmt.Sprint(s.tracker.revoked), "secret-refresh-2") })
+}
+
+func TestConnectingAgainRevokesTheTokensOfTheOldClient(t *testing.T) {
+	s := startTrackerSite(t, byOAuth)
+	s.connect("dev-1", "acme", "first")
+	s.tracker.answer("/register", replying(201, claims{"client_id": "another"}))
+	s.connect("dev-1", "acme", "second")
+	s.tracker.with(func() { equal(t, "revoked", fmt.Sprint(s.tracker.revoked), "[secret-refresh-1 secret-access-1]") })
+}
+
+func TestWithATokenURLNoOtherOriginIsSentTheTokensToRevoke(t *testing.T) {
+	other := gt.StartUpstream(t)
+	s := startTrackerSite(t, `credential: {oauth: {client_id: ours, token_url: "TRACKER/token", trusted_origins: "`+other.URL+`"}}`)
+	endpoints := s.tracker.endpoints()
+	endpoints["revocation_endpoint"] = other.URL
+	s.tracker.answer(providerMetadata, replying(200, endpoints))
+	s.connect("dev-1", "acme", "first").Post(connectPage+"/remove", "tenant=acme").Want(t, http.StatusSeeOther)
+	other.None(t)
+}
+
+func TestAnExchangeFindsWhereTheSecretGoesAndReportsTheRealRefusal(t *testing.T) {
+	s := startTrackerSite(t, fmt.Sprintf(byExchange, ""))
+	only := func(inForm bool, then http.HandlerFunc) {
+		s.tracker.answer("/token", func(w http.ResponseWriter, r *http.Request) {
+			if (r.PostFormValue("client_secret") != "") == inForm {
+				then(w, r)
+			} else {
+				writeJSON(w, 401, claims{"error": "invalid_client"})
+			}
+		})
+	}
+	only(false, replying(400, claims{"error": "invalid_request"}))
+	holds(t, s.g.Audit(s.as("dev-1", "acme").Tool("whoami", `{}`).Want(t, 200, 0).RequestID()).Cause, "invalid_request")
+	only(true, s.tracker.serve)
+	equal(t, "the account", s.accountOf(s.as("dev-1", "acme"), "whoami"), "machine")
 }
 
 const byExchange = `credential: {exchange: {issuer: "${SSO}", token_url: "TRACKER/token", client_id: ours, client_secret: secret-of-ours, audience: tracker%s}}`

@@ -296,7 +296,7 @@ func TestAProcessGetsItsCallersKeyAndIsRestartedWhenThatChanges(t *testing.T) {
 		s.saveKey(b, "acme", key)
 		// The process prints its key, and the check at the end of the test finds none in the log.
 		// Only its own key is replaced in its answer.
-		holds(t, report(t, c, `{"env":true,"stderr":"refused `+key+`"}`).At("env"), "API_KEY=[credential]")
+		holds(t, report(t, c, `{"tell":true,"stderr":"refused `+key+`"}`).At("env"), "API_KEY=[credential]")
 		pids[pidOf(t, c)] = true
 	}
 	equal(t, "processes", len(pids), 2)

@@ -24,13 +24,13 @@ import (
 const exchangePolicy = `version: 1
 listen: 127.0.0.1:8000
 public_url: ` + recipeURL + `
-auth:
-  issuers:
-    - {name: keycloak, url: %q, audience: mcp-gateway, tenants: default}
-    - {name: partner, url: %q, audience: mcp-gateway, tenants: default}
-  login: {issuer: keycloak, client_id: mcp-gateway, client_secret: "${OIDC_CLIENT_SECRET}", broker: true, client_documents: false}
 routes:
   - {path: /notes/mcp, upstream: builds, allow: {tools: read}}
+`
+
+// partnerIssuer ends the recipe's issuer, and adds a second one.
+const partnerIssuer = `      tenants: default
+    - {name: partner, url: %q, audience: mcp-gateway, tenants: default}
 `
 
 // startBuilds serves a server that takes only Keycloak's tokens for the audience builds, and answers with their user's name.
@@ -77,8 +77,10 @@ func (k *keycloak) testExchange(t *testing.T) {
 	partner = sampleprovider.New(partnerURL, sampleprovider.Options{Audience: "mcp-gateway"})
 
 	site := &recipeSite{host: k.host, file: filepath.Join(t.TempDir(), "gateway.yaml")}
-	settings := replaceRequired(t, page.settings(t, tokenProxy), "http://builds.internal:3000/mcp", k.startBuilds(t, realm, &calls))
-	putFile(t, site.file, fmt.Sprintf(exchangePolicy, realm, partnerURL)+settings)
+	settings := replaceRequired(t, page.settings(t, keycloakURL), "http://builds.internal:3000/mcp", k.startBuilds(t, realm, &calls))
+	settings = replaceRequired(t, settings, "token_url: "+keycloakURL, "token_url: "+tokenProxy)
+	settings = replaceRequired(t, settings, "  login: {", fmt.Sprintf(partnerIssuer, partnerURL)+"  login: {client_documents: false, ")
+	putFile(t, site.file, exchangePolicy+settings)
 	site.startGateway(t, "REALM="+keycloakRealm, k.secret)
 
 	client := k.newUser(t, "builder").authorize(site)

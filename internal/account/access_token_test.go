@@ -84,26 +84,26 @@ func newFixture(t *testing.T) *fixture {
 	return f
 }
 
-type credential struct{ bearer, cookie string }
+type proof struct{ bearer, cookie string }
 
-func (f *fixture) cookie() credential { return credential{cookie: f.SignIn("dev-1").Cookies[0].Value} }
+func (f *fixture) cookie() proof { return proof{cookie: f.SignIn("dev-1").Cookies[0].Value} }
 
-func (f *fixture) brokerToken() credential {
-	return credential{bearer: f.Client("Editor").Tokens("dev-1").Field("access_token")}
+func (f *fixture) brokerToken() proof {
+	return proof{bearer: f.Client("Editor").Tokens("dev-1").Field("access_token")}
 }
 
-func (f *fixture) personalToken() credential {
+func (f *fixture) personalToken() proof {
 	b := f.SignIn("dev-1")
 	asked := b.Post("/auth/tokens/create", logintest.Form("name", "script", "tenant", "default", "route", "/mcp", "life", "24h0m0s"))
-	return credential{bearer: regexp.MustCompile(`mcpb1_[\w-]+`).FindString(b.Get(b.AtProvider(asked, "dev-1")).Body)}
+	return proof{bearer: regexp.MustCompile(`mcpb1_[\w-]+`).FindString(b.Get(b.AtProvider(asked, "dev-1")).Body)}
 }
 
-func (f *fixture) accessToken(c credential, route string) (string, error) {
+func (f *fixture) accessToken(c proof, route string) (string, error) {
 	return f.service.AccessToken(f.t.Context(), f.snapshot, f.snapshot.Routes[route], c.bearer, c.cookie)
 }
 
 // workingToken returns the access token of c, and checks that the provider accepts it as dev-1's.
-func (f *fixture) workingToken(c credential) string {
+func (f *fixture) workingToken(c proof) string {
 	f.t.Helper()
 	token, err := f.accessToken(c, "/mcp")
 	check(f.t, err)
@@ -111,14 +111,14 @@ func (f *fixture) workingToken(c credential) string {
 	return token
 }
 
-func (f *fixture) wantEnded(c credential, route string) {
+func (f *fixture) wantEnded(c proof, route string) {
 	f.t.Helper()
 	if token, err := f.accessToken(c, route); token != "" || !errors.Is(err, login.ErrEnded) {
 		f.t.Errorf("got a token of %d bytes and %v, want ErrEnded", len(token), err)
 	}
 }
 
-func (f *fixture) editSession(c credential, edit func(*login.Session)) {
+func (f *fixture) editSession(c proof, edit func(*login.Session)) {
 	f.t.Helper()
 	sessions, err := f.service.login.Sessions(f.snapshot)
 	check(f.t, err)
@@ -127,7 +127,7 @@ func (f *fixture) editSession(c credential, edit func(*login.Session)) {
 }
 
 func TestAccessTokenIsKeptUntilItIsAboutToExpire(t *testing.T) {
-	for name, signIn := range map[string]func(*fixture) credential{
+	for name, signIn := range map[string]func(*fixture) proof{
 		"cookie": (*fixture).cookie, "broker token": (*fixture).brokerToken, "personal token": (*fixture).personalToken,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -179,9 +179,9 @@ func TestNoAccessTokenForACredentialThatIsNotValid(t *testing.T) {
 	client := f.brokerToken()
 	f.wantEnded(client, "/other")
 	f.wantEnded(f.personalToken(), "/other")
-	f.wantEnded(credential{}, "/mcp")
-	f.wantEnded(credential{cookie: "unknown"}, "/mcp")
-	f.wantEnded(credential{bearer: "another issuer's", cookie: f.cookie().cookie}, "/mcp")
+	f.wantEnded(proof{}, "/mcp")
+	f.wantEnded(proof{cookie: "unknown"}, "/mcp")
+	f.wantEnded(proof{bearer: "another issuer's", cookie: f.cookie().cookie}, "/mcp")
 	f.now.Advance(10 * time.Minute)
 	f.wantEnded(client, "/mcp")
 }

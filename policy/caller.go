@@ -16,16 +16,16 @@ import (
 // there. Only [Policy.Settle] makes one, and it must not be changed.
 type Caller struct {
 	authn.Caller
-	credentialSlot
-	identity *authn.Identity
-	tenant   *tenant
+	credentialSlot //nolint:unused // package attached reaches it through a promoted method
+	identity       *authn.Identity
+	tenant         *tenant
 	// doubtful holds the roles that the caller would have if what the
 	// credential leaves unknown turned out to match.
 	doubtful map[string]verdict
 }
 
 // credentialSlot lets the gateway attach an upstream's credential to a copy of a Caller, without a public name for it.
-type credentialSlot = attached.Slot
+type credentialSlot = attached.Slot //nolint:unused // as the field above
 
 type callerKey struct{}
 

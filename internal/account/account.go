@@ -76,6 +76,7 @@ func New(options Options) *Service {
 	s.endpoints = map[string]*Endpoint{
 		"":                   {Verb: http.MethodGet, handle: pages.Home},
 		login.LoginPath:      {Verb: http.MethodGet, handle: s.login.Login},
+		login.ProviderPath:   {Verb: http.MethodPost, handle: s.login.ChooseProvider},
 		login.LogoutPath:     {Verb: http.MethodPost, handle: s.login.Logout},
 		portal.AdminPath:     {Verb: http.MethodGet, handle: pages.Admin},
 		portal.RevokePath:    {Verb: http.MethodPost, handle: pages.Revoke, needsBroker: true},

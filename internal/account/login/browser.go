@@ -26,10 +26,24 @@ const (
 	maxReturn   = 1024
 )
 
-// Login begins a browser's sign-in.
+// Login begins a browser's sign-in. With several providers it always shows the
+// choice. If a link could choose, whoever runs one provider could sign a
+// stranger's browser in to an account of their own.
 func (s *Service) Login(r *Request) error {
 	query := r.URL.Query()
-	return s.Begin(r, Intent{Issuer: query.Get("provider"), Return: returnPath(query.Get("return"))})
+	returnTo := returnPath(query.Get("return"))
+	if len(r.Snapshot.Login.Providers) > 1 {
+		return r.askForProvider(returnTo)
+	}
+	return s.Begin(r, Intent{Issuer: query.Get("provider"), Return: returnTo})
+}
+
+// ChooseProvider begins a browser's sign-in at the provider that the user picked on the page of Login.
+func (s *Service) ChooseProvider(r *Request) error {
+	if err := r.ReadForm(); err != nil {
+		return err
+	}
+	return s.Begin(r, Intent{Issuer: r.PostForm.Get("provider"), Return: returnPath(r.PostForm.Get("return"))})
 }
 
 // returnPath validates the address to return to after a sign-in, and falls back

@@ -3,7 +3,6 @@ package login
 import (
 	_ "embed"
 	"net/http"
-	"net/url"
 
 	"mcp-gateway/internal/account/page"
 	"mcp-gateway/internal/config"
@@ -12,10 +11,15 @@ import (
 var (
 	//go:embed choose.html
 	chooseBody string
-	choosePage = page.New[[]providerLink](chooseBody)
+	choosePage = page.New[chooseView](chooseBody).AllowFormRedirects()
 )
 
-type providerLink struct{ Label, URL string }
+type chooseView struct {
+	Providers      []providerButton
+	Action, Return string
+}
+
+type providerButton struct{ Label, Issuer string }
 
 // CallbackPathOf returns the path of a provider's redirect URI.
 //
@@ -38,12 +42,11 @@ func chosenProvider(settings *config.Login, issuer string) *config.Provider {
 	return settings.Provider(issuer)
 }
 
-// askForProvider shows a link for each provider. Each begins a browser's sign-in that ends at returnTo.
+// askForProvider shows a button for each provider. Each begins a browser's sign-in that ends at returnTo.
 func (r *Request) askForProvider(returnTo string) error {
-	var links []providerLink
+	view := chooseView{Action: r.Snapshot.URL + ProviderPath, Return: returnTo}
 	for _, p := range r.Snapshot.Login.Providers {
-		query := url.Values{"provider": {p.Issuer.URL}, "return": {returnTo}}
-		links = append(links, providerLink{p.Label, r.Snapshot.URL + LoginPath + "?" + query.Encode()})
+		view.Providers = append(view.Providers, providerButton{p.Label, p.Issuer.URL})
 	}
-	return choosePage.Write(r.W, http.StatusOK, links)
+	return choosePage.Write(r.W, http.StatusOK, view)
 }

@@ -15,6 +15,7 @@ import (
 // Paths, below the public URL.
 const (
 	LoginPath    = "/auth/login"
+	ProviderPath = "/auth/provider"
 	CallbackPath = "/auth/callback"
 	LogoutPath   = "/auth/logout"
 )

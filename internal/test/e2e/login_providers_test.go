@@ -66,7 +66,10 @@ func (p partner) signsIn(redirect logintest.Page, subject string) string {
 	return site.Browser().AtProvider(redirect, subject)
 }
 
-func loginAt(issuer string) string { return "/auth/login?provider=" + url.QueryEscape(issuer) }
+// loginAt presses the button of a provider on the page of /auth/login.
+func loginAt(b *logintest.Browser, issuer string) logintest.Page {
+	return b.Post("/auth/provider", form("provider", issuer))
+}
 
 // consentAt allows a client's request, and chooses a provider.
 func consentAt(b *logintest.Browser, client logintest.Client, issuer string) logintest.Page {
@@ -77,13 +80,24 @@ func TestABrowserChoosesAProviderAndReturnsWhereItBegan(t *testing.T) {
 	c := startCompany(t, signInFile)
 	p, b := c.addPartner(), c.Browser()
 	const back = "/auth/admin?tenant=acme"
-	link := loginAt(p.URL()) + "&return=" + url.QueryEscape(back)
-	b.Get("/auth/login?return="+url.QueryEscape(back)).Want(t, 200, "Company", "Globex &lt;b&gt;", strings.Replace(link, "&", "&amp;", 1))
-	b.Get(loginAt("https://unknown.invalid")).Want(t, 200, "Where do you sign in?")
+	choice := b.Get("/auth/login?return="+url.QueryEscape(back)).Want(t, 200, "Company", "Globex &lt;b&gt;", c.URL+"/auth/provider", `value="`+p.URL()+`"`)
+	loginAt(b, "https://unknown.invalid").Want(t, 200, "Where do you sign in?")
 
-	equal(t, "the way back", b.Get(p.signsIn(b.Get(link), "dev-1")).Location(), c.URL+back)
+	chosen := b.Post("/auth/provider", form("provider", p.URL(), "return", choice.Input("return")))
+	equal(t, "the way back", b.Get(p.signsIn(chosen, "dev-1")).Location(), c.URL+back)
 	equal(t, "the tenant", c.works(c.byCookie(b)).Get("X-Auth-Tenant"), "globex")
 	denied(t, c.g, c.byCookie(b).With("X-Tenant", "acme").Tool("echo", `{}`), "no_tenant")
+}
+
+func TestAnotherSiteCannotChooseTheProvider(t *testing.T) {
+	c := startCompany(t, signInFile)
+	p, b := c.addPartner(), c.Browser()
+	choice := form("provider", p.URL(), "return", "/auth/connect/main")
+	b.Get("/auth/login?"+choice).Want(t, 200, "Where do you sign in?")
+	b.Get("/auth/provider?"+choice).Want(t, 405)
+	c.problem(b.Post("/auth/provider", choice, "Origin", "https://elsewhere.example"), 403, "cross_site")
+	c.problem(b.Post("/auth/provider", choice, "Sec-Fetch-Site", "same-site"), 403, "cross_site")
+	equal(t, "the browser's cookies", b.Cookie(), "")
 }
 
 func TestEachGrantStaysWithItsOwnProvider(t *testing.T) {
@@ -117,7 +131,7 @@ func TestAProviderCannotSignSomeoneIntoAnothersTenant(t *testing.T) {
 func TestAnAnswerAtAnotherProvidersRedirectURIIsRefused(t *testing.T) {
 	c := startCompany(t, signInFile)
 	p, b := c.addPartner(), c.Browser()
-	answer := p.signsIn(b.Get(loginAt(p.URL())), "dev-1")
+	answer := p.signsIn(loginAt(b, p.URL()), "dev-1")
 	c.problem(b.Get(strings.Replace(answer, "/auth/callback/partner", "/auth/callback", 1)), 400, "login_issuer")
 	equal(t, "codes sent to the company's provider", c.tokenRequests.Load(), 0)
 	c.unauthorized(c.byCookie(b), "token_missing")
@@ -128,15 +142,15 @@ func TestOneProvidersOutageLeavesTheOtherWorking(t *testing.T) {
 	c := startCompany(t, signInFile)
 	p, b := c.addPartner(), c.Browser()
 	p.SetDown(true)
-	c.problem(b.Get(loginAt(p.URL())), 503, "unavailable")
-	b.Get(b.AtProvider(b.Get(loginAt(c.Issuer)), "dev-1")).Want(t, 303)
+	c.problem(loginAt(b, p.URL()), 503, "unavailable")
+	b.Get(b.AtProvider(loginAt(b, c.Issuer), "dev-1")).Want(t, 303)
 	c.works(c.byCookie(b))
 }
 
 func TestAPersonalTokenSignsInAtItsUsersProvider(t *testing.T) {
 	c := startCompany(t, signInFile)
 	p, b := c.addPartner(), c.Browser()
-	b.Get(p.signsIn(b.Get(loginAt(p.URL())), "dev-1"))
+	b.Get(p.signsIn(loginAt(b, p.URL()), "dev-1"))
 	script := c.byPersonalToken(b.Get(p.signsIn(askForToken(b, "tenant", "globex", "life", "24h0m0s"), "dev-1")))
 	equal(t, "the tenant", c.works(script).Get("X-Auth-Tenant"), "globex")
 }

@@ -122,7 +122,7 @@ func TestChromiumPicksAProviderAndATenant(t *testing.T) {
 	b.follow(`a[href$="/auth/login"]`)
 	b.shows("Where do you sign in?", "Company", "Partner <b>")
 	b.looksRight("choose-provider")
-	b.follow(".choices a:last-child")
+	b.follow(fmt.Sprintf("button[value=%q]", s.partner))
 	b.pickUser("two-tenants")
 	b.shows(s.partner, "Editor", "globex · a program on your computer")
 }

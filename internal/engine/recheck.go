@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -49,7 +50,7 @@ func (e *Engine) Recheck(ctx context.Context) {
 			checks.SetLimit(maxRechecks)
 			for _, s := range streams {
 				if ctx.Err() == nil {
-					checks.Go(func() error { s.recheck(s.exchange.recheck); return nil })
+					checks.Go(func() error { s.recheck(s.checkCredential); return nil })
 				}
 			}
 			_ = checks.Wait() // none fails
@@ -62,7 +63,7 @@ func (e *Engine) Recheck(ctx context.Context) {
 func (e *Engine) RecheckSubject(subject string) {
 	for _, s := range e.streams.list() {
 		if s.exchange.access.caller.Subject == subject {
-			s.recheck(s.exchange.recheck)
+			s.recheck(s.checkCredential)
 		}
 	}
 }
@@ -100,25 +101,28 @@ func issuerOf(s *live.Snapshot, id *authn.Identity) any {
 	return nil
 }
 
-// recheck checks the credential again, and applies the current policy. Its
+// recheck checks the credential again, and applies the current policy. It returns
+// when the credential now runs out, or zero if no such time is known. Its
 // refusal has reasonTokenExpired only if nothing else is wrong.
-func (x *Exchange) recheck(ctx context.Context) *Refusal {
+func (x *Exchange) recheck(ctx context.Context) (time.Time, *Refusal) {
 	for {
 		s := x.engine.Current()
-		refusal := x.recheckUnder(ctx, s)
+		expires, refusal := x.recheckUnder(ctx, s)
 		// A check can be slow. If the policy was replaced meanwhile, passing it means nothing.
 		if x.engine.Current() == s || (refusal != nil && refusal.Reason != reasonTokenExpired) {
-			return refusal
+			return expires, refusal
 		}
 	}
 }
 
-func (x *Exchange) recheckUnder(ctx context.Context, s *live.Snapshot) *Refusal {
+func (x *Exchange) recheckUnder(ctx context.Context, s *live.Snapshot) (time.Time, *Refusal) {
 	known := x.access.identity
+	expires := known.Expires
 	var expired *Refusal
 	refusal := x.stillAllowed(ctx, s, func(ctx context.Context, a *access) (*authn.Identity, *Refusal) {
 		id, refusal := x.authenticate(ctx, a)
 		if refusal == nil {
+			expires = id.Expires
 			return id, nil
 		}
 		// An outage is not a revocation. The server may have run the call already, and
@@ -126,6 +130,10 @@ func (x *Exchange) recheckUnder(ctx context.Context, s *live.Snapshot) *Refusal 
 		outage := refusal.Kind == Unavailable && !x.Request.Endless() && issuerOf(s, known) != nil
 		ranOut := !known.Expires.IsZero() && !x.engine.Clock.Now().Before(known.Expires)
 		switch {
+		case outage && x.credentialRenews():
+			// Its expiry only says when to ask again, and a 401 would make the client drop a good credential.
+			expires = time.Time{}
+			return known, nil
 		case ranOut && (outage || refusal.Reason == reasonTokenExpired):
 			expired = unauthenticated(reasonTokenExpired, refusal.Cause)
 			expired.allowed = true
@@ -139,9 +147,17 @@ func (x *Exchange) recheckUnder(ctx context.Context, s *live.Snapshot) *Refusal 
 		return nil, refusal
 	})
 	if refusal != nil {
-		return refusal
+		return expires, refusal
 	}
-	return expired
+	return expires, expired
+}
+
+// credentialRenews reports whether the call's credential can outlive the expiry
+// of its identity. That holds for the delegate's headers, and for a personal
+// token, which is the one stored credential that is bound to a tenant.
+func (x *Exchange) credentialRenews() bool {
+	isPersonal := x.engine.Authenticator.IsStored(&x.Credential) && x.access.identity.OnlyTenant != ""
+	return isPersonal || x.Credential.Delegated != nil
 }
 
 func accessEnded(cause string) *Refusal {
@@ -209,7 +225,7 @@ func (x *Exchange) newlyLocked(now *access) bool {
 // A caller whose token has run out meanwhile is still served.
 func (x *Exchange) recheckIfReloaded(ctx context.Context) *Refusal {
 	if x.engine.Current() != x.access.snapshot {
-		if refusal := x.recheck(ctx); refusal != nil && refusal.Reason != reasonTokenExpired {
+		if _, refusal := x.recheck(ctx); refusal != nil && refusal.Reason != reasonTokenExpired {
 			return refusal
 		}
 	}

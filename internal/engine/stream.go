@@ -26,13 +26,15 @@ type stream struct {
 
 	mu        sync.Mutex // guards the rest
 	stopTimer func() bool
+	// expires is when the credential runs out, as its latest check found. It is zero if no such time is known.
+	expires time.Time
 	// ended is what Next returns once the stream has been ended from outside: a *Refusal, or io.EOF.
 	ended error
 }
 
 // watch returns source as a stream that is filtered and rechecked until it is closed.
 func (x *Exchange) watch(ctx context.Context, source mcp.Stream) mcp.Stream {
-	e, s := x.engine, &stream{exchange: x, ctx: ctx, source: source}
+	e, s := x.engine, &stream{exchange: x, ctx: ctx, source: source, expires: x.access.identity.Expires}
 	x.answer.Stream = s // so that End closes it, even after a panic below
 	e.streams.add(s)
 	// A shutdown or a reload that came just before the stream was added has missed it.
@@ -40,7 +42,7 @@ func (x *Exchange) watch(ctx context.Context, source mcp.Stream) mcp.Stream {
 		s.endIfEndless()
 	}
 	if e.Current() != x.access.snapshot {
-		s.recheck(x.recheck)
+		s.recheck(s.checkCredential)
 	}
 	s.schedule()
 	return s
@@ -105,19 +107,31 @@ func (s *stream) endIfEndless() {
 
 // schedule sets the next recheck, at the latest for when the credential runs out.
 func (s *stream) schedule() {
-	x, wait := s.exchange, recheckInterval
-	if expires := x.access.identity.Expires; !expires.IsZero() {
-		// A token can be accepted a little past its time. The floor keeps the timer from spinning then.
-		wait = min(wait, max(expires.Sub(x.engine.Clock.Now()), time.Second))
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	x, wait := s.exchange, recheckInterval
+	if !s.expires.IsZero() {
+		// A token can be accepted a little past its time. The floor keeps the timer from spinning then.
+		wait = min(wait, max(s.expires.Sub(x.engine.Clock.Now()), time.Second))
+	}
 	if s.ended == nil {
 		s.stopTimer = x.engine.Clock.AfterFunc(wait, func() {
-			s.recheck(x.recheck)
+			s.recheck(s.checkCredential)
 			s.schedule()
 		})
 	}
+}
+
+// checkCredential is the full recheck. It keeps the expiry that it finds, which
+// moves on each time a credential is renewed.
+func (s *stream) checkCredential(ctx context.Context) *Refusal {
+	expires, refusal := s.exchange.recheck(ctx)
+	if refusal == nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.expires = expires
+	}
+	return refusal
 }
 
 // recheck ends the stream if check refuses it, or panics.

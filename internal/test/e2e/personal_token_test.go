@@ -244,3 +244,15 @@ func TestStoredPersonalTokensAndDefaultTenantsStillOpen(t *testing.T) {
 	equal(t, "the client's default tenant", c.works(c.byToken(kept)).Get("X-Auth-Tenant"), "globex")
 	c.Do("GET", "/auth/tokens", "", "Cookie", "__Host-mcp-gateway-session="+kept.Field("cookie")).Want(t, 200, "<bdi>nightly</bdi>", "expires 1 Oct 2026")
 }
+
+func TestAnOutageOfTheProviderLetsAPersonalTokensCallFinish(t *testing.T) {
+	c, b := startWithTokens(t, "")
+	script := c.byPersonalToken(makeToken(b))
+	work := feedOnce(c.g.Upstream)
+	call := streamKinds["pinned"](script)
+	c.sso.SetDown(true)
+	c.now.Advance(11 * time.Minute)
+	work.text <- gt.Event(done)
+	close(work.text)
+	call.Finish().OK(t)
+}

@@ -6,7 +6,14 @@ import (
 	"time"
 
 	"mcp-gateway/internal/config"
+	"mcp-gateway/internal/store"
 )
+
+// personalRetry is the least time between attempts to confirm a personal token
+// during an outage. It is short, because the token is refused meanwhile.
+const personalRetry = 5 * time.Second
+
+var errPostponed = errors.New("the provider failed a moment ago, and is not asked again yet")
 
 // Personal is the part of a grant that makes it a personal token.
 type Personal struct {
@@ -38,22 +45,38 @@ func (s *Session) ConfirmedUntil(settings *config.Login) time.Time {
 // is due. Unlike a browser, a token does not go on while the provider is down.
 func (ss *Sessions) Confirm(ctx context.Context, session *Session) (*Session, error) {
 	stillDue := func(s *Session) error {
-		if ss.service.Now().Before(s.ConfirmedUntil(ss.snapshot.Login)) {
+		switch now := ss.service.Now(); {
+		case now.Before(s.ConfirmedUntil(ss.snapshot.Login)):
 			return errNotDue
+		case now.Before(s.RetryAt):
+			return errPostponed
 		}
 		return nil
 	}
-	if errors.Is(stillDue(session), errNotDue) {
+	if err := stillDue(session); errors.Is(err, errNotDue) {
 		return session, nil
+	} else if err != nil {
+		return nil, err
 	}
 	if err := ss.AddToIndex(ctx, session); err != nil {
 		return nil, err
 	}
 	refreshed, err := ss.Refresh(ctx, session.ID, stillDue, func(*Session) {})
-	if errors.Is(err, errNotDue) {
+	switch {
+	case errors.Is(err, errNotDue):
 		return ss.Get(ctx, session.ID)
+	case err == nil, errors.Is(err, ErrEnded), errors.Is(err, store.ErrUnavailable), errors.Is(err, errPostponed), errors.Is(err, errBusy):
+		return refreshed, err
 	}
-	return refreshed, err
+	// The provider has failed. That is recorded even if the client has given up waiting.
+	_, saveErr := ss.Update(context.WithoutCancel(ctx), session.ID, func(s *Session) error {
+		if !s.Refreshed.Equal(session.Refreshed) { // another request has reached the provider
+			return store.ErrKeep
+		}
+		s.RetryAt = ss.service.Now().Add(personalRetry)
+		return nil
+	})
+	return nil, errors.Join(err, saveErr)
 }
 
 // PersonalTokens lists the personal tokens of the user of s, the newest first.

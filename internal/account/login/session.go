@@ -76,7 +76,7 @@ type Session struct {
 	Refreshed    time.Time `json:"confirmed"`
 	ClaimsExpire time.Time `json:"vouched"`
 	// RetryAt is set while the provider is down. Until then, a browser's requests
-	// use the old claims without asking it.
+	// use the old claims without asking it, and a personal token's are refused.
 	RetryAt time.Time `json:"postponed,omitzero"`
 
 	// The lease lets one request at a time refresh the session. LeaseID names its

@@ -128,6 +128,11 @@ func TestAPersonalTokenFollowsItsUser(t *testing.T) {
 	c.now.Advance(10 * time.Minute)
 	c.unavailable(script)
 	c.sso.SetDown(false)
+	asked := c.tokenRequests.Load()
+	c.now.Advance(4 * time.Second)
+	c.unavailable(script)
+	equal(t, "requests to the provider just after its failure", c.tokenRequests.Load(), asked)
+	c.now.Advance(time.Second)
 	c.works(script)
 
 	c.sso.RemoveUser("dev-1")

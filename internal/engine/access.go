@@ -26,8 +26,10 @@ type access struct {
 type identifier func(ctx context.Context, a *access) (*authn.Identity, *Refusal)
 
 // checkAccess is the access check, for a new call and for one that is under
-// way. With a refusal, the access holds as much as was found out.
+// way. A call stays with the caller whom its first check found. With a refusal,
+// the access holds as much as was found out about that caller.
 func (x *Exchange) checkAccess(ctx context.Context, s *live.Snapshot, tenant string, identify identifier, a *access) *Refusal {
+	first := x.access.identity // nil in the first check
 	*a = access{snapshot: s, route: s.Routes[x.Route.Path]}
 	if a.route == nil {
 		a.route = x.Route
@@ -35,6 +37,13 @@ func (x *Exchange) checkAccess(ctx context.Context, s *live.Snapshot, tenant str
 	}
 	var refusal *Refusal
 	if a.identity, refusal = identify(ctx, a); refusal != nil {
+		return refusal
+	}
+	// An application can give the same cookie to another user, who must not take over this user's call.
+	if first != nil && (a.identity.Issuer != first.Issuer || a.identity.Subject != first.Subject) {
+		a.identity = nil
+		refusal = accessEnded("the credential now stands for another caller")
+		refusal.allowed = x.decided
 		return refusal
 	}
 	a.caller, a.admission = s.Policy.Settle(a.identity, tenant)

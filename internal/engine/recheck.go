@@ -170,17 +170,13 @@ func (x *Exchange) stillAllowed(ctx context.Context, s *live.Snapshot, identify 
 	var now access
 	refusal := x.checkAccess(ctx, s, x.access.caller.Tenant, identify, &now)
 	switch {
-	case refusal != nil && refusal.allowed: // identify has already returned the refusal for a running call
+	case refusal != nil && refusal.allowed: // it is already the refusal for a running call
 		return refusal
 	case refusal != nil:
 		return accessEnded(refusal.Reason)
 	}
 	if now.snapshot == x.access.snapshot && now.identity == x.access.identity {
 		return nil // nothing that the decision rests on has changed
-	}
-	// An application can give the same cookie to another user, who must not get this user's answer.
-	if now.identity.Issuer != x.access.identity.Issuer || now.identity.Subject != x.access.identity.Subject {
-		return accessEnded("the credential now stands for another caller")
 	}
 	if (now.route.Combined == nil) != (x.access.route.Combined == nil) {
 		return accessEnded("")

@@ -5,7 +5,6 @@ import (
 	_ "embed"
 	"errors"
 	"net/http"
-	"slices"
 
 	"mcp-gateway/authn"
 	"mcp-gateway/internal/account/login"
@@ -54,7 +53,7 @@ func (o tenantOffer) needsChoice() bool { return len(o.tenants) > 1 || o.unliste
 // it returns a page that says why.
 func offerTenants(s *live.Snapshot, id *authn.Identity, route string) (tenantOffer, error) {
 	own := s.Policy.Tenants(id)
-	offer := tenantOffer{several: len(own) > 1, unlisted: s.Policy.InEveryTenant(id) && admitsUndeclaredTenant(s, id, route)}
+	offer := tenantOffer{several: len(own) > 1}
 	var refusal policy.Decision
 	for _, tenant := range own {
 		if d := admit(s, id, tenant, route); d.Allowed {
@@ -63,18 +62,24 @@ func offerTenants(s *live.Snapshot, id *authn.Identity, route string) (tenantOff
 			refusal = d
 		}
 	}
+	if s.Policy.InEveryTenant(id) {
+		d := admitInUndeclaredTenant(s, id, route)
+		offer.unlisted = d.Allowed
+		if len(own) == 0 {
+			refusal = d
+		}
+	} else if len(own) == 0 {
+		refusal = admit(s, id, "", route)
+	}
 	if len(offer.tenants) > 0 || offer.unlisted {
 		return offer, nil
-	}
-	if len(own) == 0 {
-		refusal = admit(s, id, "", route)
 	}
 	return offer, refusalPage(refusal)
 }
 
-// admitsUndeclaredTenant reports whether route admits id in some tenant that
+// admitInUndeclaredTenant decides whether route admits id in some tenant that
 // the policy file does not declare. It tries those that routes name, and one that nothing names.
-func admitsUndeclaredTenant(s *live.Snapshot, id *authn.Identity, route string) bool {
+func admitInUndeclaredTenant(s *live.Snapshot, id *authn.Identity, route string) policy.Decision {
 	candidates := []string{"any-other-tenant"}
 	for _, config := range s.Rules.Routes {
 		candidates = append(candidates, config.Tenants...)
@@ -82,7 +87,17 @@ func admitsUndeclaredTenant(s *live.Snapshot, id *authn.Identity, route string) 
 	for _, issuer := range s.Rules.Issuers {
 		candidates = append(candidates, issuer.Tenants...)
 	}
-	return slices.ContainsFunc(candidates, func(tenant string) bool { return admit(s, id, tenant, route).Allowed })
+	refusal := policy.Decision{Reason: policy.ReasonNoTenant, Message: "you belong to no tenant of this gateway"}
+	for _, tenant := range candidates {
+		switch d := admit(s, id, tenant, route); {
+		case d.Allowed:
+			return d
+		case d.Reason == policy.ReasonNoTenant: // the tenant was only a guess, so this tells the user nothing
+		case refusal.Reason == policy.ReasonNoTenant, d.Reason == policy.ReasonScopeMissing:
+			refusal = d // a missing scope comes first, since it is all that stands in the way
+		}
+	}
+	return refusal
 }
 
 // admit decides whether id may use route in tenant. An empty route means any route.
@@ -94,13 +109,28 @@ func admit(s *live.Snapshot, id *authn.Identity, tenant, route string) policy.De
 	d = policy.Decision{Reason: "invalid_target", Message: "this route has been removed"}
 	for _, config := range s.Rules.Routes {
 		if route == "" || route == config.Path {
-			if d = s.Routes[config.Path].Admit(caller); d.Allowed {
+			if d = admitToRoute(s, s.Routes[config.Path], caller); d.Allowed {
 				return d
 			}
 		}
 	}
 	if route == "" {
 		d.Message = "no route admits you; for example, " + d.Message
+	}
+	return d
+}
+
+// admitToRoute decides whether route admits caller. A combined route counts
+// only if one of its members admits the caller too.
+func admitToRoute(s *live.Snapshot, route *live.Route, caller *policy.Caller) policy.Decision {
+	d := route.Admit(caller)
+	if !d.Allowed || route.Combined == nil {
+		return d
+	}
+	for _, member := range route.Combined.Members {
+		if d = s.Routes[member.Path].Admit(caller); d.Allowed {
+			break
+		}
 	}
 	return d
 }

@@ -112,3 +112,20 @@ func TestAUserWhomTheRouteWouldRefuseIsToldWhyAndGetsNoToken(t *testing.T) {
 	c.setClaims("dev-1", claims{"tenant": "ops"})
 	editor.Tokens("dev-1", "resource", "")
 }
+
+func TestACombinedRouteGivesATokenOnlyIfAMemberAdmitsTheUser(t *testing.T) {
+	c := startCompany(t, signInFile+"  - {path: /all, mount: {ops: /operators}}\n")
+	editor := c.Client("Editor")
+	c.setClaims("dev-1", claims{"tenant": "acme"})
+	c.problem(c.Browser().Authorize(editor.Request("resource", c.URL+"/all"), "dev-1"), 403, "tenant_not_admitted")
+	c.setClaims("dev-1", claims{"tenant": []string{"acme", "ops"}})
+	editor.Tokens("dev-1", "resource", c.URL+"/all")
+}
+
+func TestAMemberOfEveryTenantIsToldTheRoutesOwnRefusal(t *testing.T) {
+	c := startCompany(t, strings.Replace(signInFile, `"*": {}`, `"*": {members: {groups: support}}`+"\n  ops: {}", 1))
+	c.setClaims("dev-1", claims{"groups": "support"})
+	refused := c.Browser().Authorize(c.Client("Editor").Request("resource", c.URL+"/operators"), "dev-1")
+	c.problem(refused, 403, "tenant_not_admitted")
+	lacks(t, refused.Body, "X-Tenant")
+}

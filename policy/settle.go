@@ -47,7 +47,11 @@ func (p *Policy) Settle(id *authn.Identity, chosen string) (*Caller, Decision) {
 		}
 		chosen = own[0]
 	} else if belongs := p.belongs(c, chosen); belongs != yes {
-		return nil, refuse(RefusedCaller, belongs.reason(ReasonNoTenant), Rule{}, "you do not belong to the tenant that you chose")
+		message := "you do not belong to the tenant that you chose"
+		if id.OnlyTenant != "" {
+			message = "you do not belong to the tenant " + chosen + ", and this token works only there"
+		}
+		return nil, refuse(RefusedCaller, belongs.reason(ReasonNoTenant), Rule{}, message)
 	}
 
 	c.Tenant, c.tenant = chosen, p.tenant(chosen)

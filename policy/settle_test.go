@@ -265,4 +265,6 @@ func TestACredentialsOwnTenantGivesNoMembership(t *testing.T) {
 	})
 	listed := load(t, twoOrgs).Tenants(identity(token{Tenants: both, OnlyTenant: "globex"}))
 	expect(t, "the tenants of a credential with only one", strings.Join(listed, " "), "globex")
+	_, left := load(t, twoOrgs).Settle(identity(token{Tenants: list("acme"), OnlyTenant: "ops"}), "")
+	expect(t, "the refusal after leaving that tenant", left.Message, "you do not belong to the tenant ops, and this token works only there")
 }

@@ -78,7 +78,8 @@ func (b *Broker) open(ctx context.Context, s *live.Snapshot, token string, kinds
 	if err != nil || len(raw) <= headSize+sha256.Size || !slices.Contains(kinds, kind(raw[0])) {
 		return nil, errForged
 	}
-	// Personal tokens do not need the broker. Their sessions end if personal_tokens is removed.
+	// Personal tokens do not need the broker. While personal_tokens is removed, Get
+	// refuses their sessions but leaves them stored, so they work again if it is restored.
 	if kind(raw[0]) != kindPersonal && !s.Brokers() {
 		return nil, errForged
 	}

@@ -81,15 +81,16 @@ func (x *Exchange) credentialSource() string {
 // issuer's settings have changed; the full recheck decides those.
 func (x *Exchange) recheckPolicy(ctx context.Context) *Refusal {
 	s, known := x.engine.Current(), x.access.identity
-	if now := issuerOf(s, known); now == nil || !reflect.DeepEqual(now, issuerOf(x.access.snapshot, known)) {
+	if now := issuerSettings(s, known); now == nil || !reflect.DeepEqual(now, issuerSettings(x.access.snapshot, known)) {
 		return nil
 	}
 	return x.stillAllowed(ctx, s, func(context.Context, *access) (*authn.Identity, *Refusal) { return known, nil })
 }
 
-// issuerOf returns the settings of id's issuer, which may be the delegate. It
-// returns nil for a static token, or an issuer that s does not trust.
-func issuerOf(s *live.Snapshot, id *authn.Identity) any {
+// issuerSettings returns the settings of id's issuer, which may be the delegate,
+// for comparing with those of another snapshot. It returns nil for a static
+// token, or an issuer that s does not trust.
+func issuerSettings(s *live.Snapshot, id *authn.Identity) any {
 	if s.Delegate != nil && s.Delegate.Issuer() == id.Issuer {
 		return s.Delegate
 	}
@@ -127,7 +128,7 @@ func (x *Exchange) recheckUnder(ctx context.Context, s *live.Snapshot) (time.Tim
 		}
 		// An outage is not a revocation. The server may have run the call already, and
 		// the client would send it again. An endless stream loses nothing by ending.
-		outage := refusal.Kind == Unavailable && !x.Request.Endless() && issuerOf(s, known) != nil
+		outage := refusal.Kind == Unavailable && !x.Request.Endless() && issuerSettings(s, known) != nil
 		ranOut := !known.Expires.IsZero() && !x.engine.Clock.Now().Before(known.Expires)
 		switch {
 		case outage && x.credentialRenews():

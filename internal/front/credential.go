@@ -54,8 +54,8 @@ func delegatedCredential(r *http.Request, s *live.Snapshot) (c engine.Credential
 	if c.Delegated == nil {
 		return c, nil
 	}
-	// checkOrigin has accepted any Origin by now. A page of an allowed origin may
-	// send a key that it holds, as it may send a bearer, but not the user's cookies.
+	// By now checkOrigin has refused an Origin that is not allowed. A page of an allowed
+	// origin may send a key that it holds, as it may send a bearer, but not the user's cookies.
 	hasCookie := slices.ContainsFunc(c.Delegated, func(h mcp.Header) bool { return h.Name == "Cookie" })
 	if r.Header["Origin"] != nil && !hasCookie {
 		return c, nil

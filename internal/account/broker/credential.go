@@ -145,7 +145,10 @@ func (b *Broker) openBearer(ctx context.Context, s *live.Snapshot, token, route 
 		return nil, err
 	}
 	if c.session.IsPersonal() {
-		return c, c.checkPersonal(ctx, s, route)
+		if err := c.checkPersonal(ctx, s, route); err != nil {
+			return nil, err
+		}
+		return c, nil
 	}
 	c.expires = time.Unix(c.number, 0)
 	if !b.login.Now().Before(c.expires) {

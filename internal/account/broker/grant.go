@@ -47,7 +47,7 @@ func (b *Broker) createGrant(r *login.Request, a *authorization, session *login.
 	}
 	if offer.needsChoice() {
 		session.Grant.AwaitsTenant = true
-	} else if offer.several { // and the route admits only one of them
+	} else if offer.needsDefault { // the route admits only one of the user's tenants
 		session.Grant.Tenant = offer.tenants[0]
 	}
 	sessions, err := b.login.Sessions(r.Snapshot)

@@ -42,18 +42,19 @@ type tenantOffer struct {
 	tenants []string
 	// unlisted is set if the user may also name a tenant that is not in tenants.
 	unlisted bool
-	// several is set if a call that names no tenant would be refused for that.
-	several bool
+	// needsDefault is set if the user belongs to several tenants, whether or not the
+	// route admits them. A call that names no tenant then works only if the grant has a default.
+	needsDefault bool
 }
 
-// needsChoice reports whether there is more than one tenant to choose from.
+// needsChoice reports whether the user must pick the default, because the grant would work in more than one tenant.
 func (o tenantOffer) needsChoice() bool { return len(o.tenants) > 1 || o.unlisted }
 
 // offerTenants returns the tenants in which id may use route. If there is none,
 // it returns a page that says why.
 func offerTenants(s *live.Snapshot, id *authn.Identity, route string) (tenantOffer, error) {
 	own := s.Policy.Tenants(id)
-	offer := tenantOffer{several: len(own) > 1}
+	offer := tenantOffer{needsDefault: len(own) > 1}
 	var refusal policy.Decision
 	for _, tenant := range own {
 		if d := admit(s, id, tenant, route); d.Allowed {

@@ -123,7 +123,7 @@ func TestACombinedRouteGivesATokenOnlyIfAMemberAdmitsTheUser(t *testing.T) {
 }
 
 func TestAMemberOfEveryTenantIsToldTheRoutesOwnRefusal(t *testing.T) {
-	c := startCompany(t, strings.Replace(signInFile, `"*": {}`, `"*": {members: {groups: support}}`+"\n  ops: {}", 1))
+	c := startCompany(t, strings.Replace(signInFile, `"*": {}`, `"*": {members: {groups: support}}`+"\n  ops: {disabled: true}", 1))
 	c.setClaims("dev-1", claims{"groups": "support"})
 	refused := c.Browser().Authorize(c.Client("Editor").Request("resource", c.URL+"/operators"), "dev-1")
 	c.problem(refused, 403, "tenant_not_admitted")

@@ -78,7 +78,8 @@ func (b *Broker) open(ctx context.Context, s *live.Snapshot, token string, kinds
 	if err != nil || len(raw) <= headSize+sha256.Size || !slices.Contains(kinds, kind(raw[0])) {
 		return nil, errForged
 	}
-	// Personal tokens do not need the broker. Their sessions end if personal_tokens is removed.
+	// Personal tokens do not need the broker. While personal_tokens is removed, Get
+	// refuses their sessions but leaves them stored, so they work again if it is restored.
 	if kind(raw[0]) != kindPersonal && !s.Brokers() {
 		return nil, errForged
 	}
@@ -144,7 +145,10 @@ func (b *Broker) openBearer(ctx context.Context, s *live.Snapshot, token, route 
 		return nil, err
 	}
 	if c.session.IsPersonal() {
-		return c, c.checkPersonal(ctx, s, route)
+		if err := c.checkPersonal(ctx, s, route); err != nil {
+			return nil, err
+		}
+		return c, nil
 	}
 	c.expires = time.Unix(c.number, 0)
 	if !b.login.Now().Before(c.expires) {

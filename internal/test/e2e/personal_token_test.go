@@ -128,6 +128,11 @@ func TestAPersonalTokenFollowsItsUser(t *testing.T) {
 	c.now.Advance(10 * time.Minute)
 	c.unavailable(script)
 	c.sso.SetDown(false)
+	asked := c.tokenRequests.Load()
+	c.now.Advance(4 * time.Second)
+	c.unavailable(script)
+	equal(t, "requests to the provider just after its failure", c.tokenRequests.Load(), asked)
+	c.now.Advance(time.Second)
 	c.works(script)
 
 	c.sso.RemoveUser("dev-1")
@@ -243,4 +248,16 @@ func TestStoredPersonalTokensAndDefaultTenantsStillOpen(t *testing.T) {
 	c.unauthorized(script.At("/other"), "token_wrong_audience")
 	equal(t, "the client's default tenant", c.works(c.byToken(kept)).Get("X-Auth-Tenant"), "globex")
 	c.Do("GET", "/auth/tokens", "", "Cookie", "__Host-mcp-gateway-session="+kept.Field("cookie")).Want(t, 200, "<bdi>nightly</bdi>", "expires 1 Oct 2026")
+}
+
+func TestAnOutageOfTheProviderLetsAPersonalTokensCallFinish(t *testing.T) {
+	c, b := startWithTokens(t, "")
+	script := c.byPersonalToken(makeToken(b))
+	work := feedOnce(c.g.Upstream)
+	call := streamKinds["pinned"](script)
+	c.sso.SetDown(true)
+	c.now.Advance(11 * time.Minute)
+	work.text <- gt.Event(done)
+	close(work.text)
+	call.Finish().OK(t)
 }

@@ -21,7 +21,7 @@ func (d *demo) lock(ctx context.Context, gateway *proxy.Gateway) error {
 	if err != nil {
 		return err
 	}
-	// The gateway watches its policy, which therefore names the lock only once that exists.
+	// A policy that names a missing lock does not load, so it is replaced only once the lock exists.
 	draft := filepath.Join(filepath.Dir(d.policy), "draft.yaml")
 	if err := os.WriteFile(draft, []byte(strings.Replace(string(text), "# lock: "+lockFile, "lock: "+lockFile, 1)), 0o600); err != nil {
 		return err

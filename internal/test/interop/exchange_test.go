@@ -92,14 +92,14 @@ func (k *keycloak) testExchange(t *testing.T) {
 	}
 	wantAnswer("built for builder")
 
-	k.newUser(t, "scripter")
+	k.newUser(t, "releaser")
 	script := oauth2.Config{ClientID: "script", Endpoint: oauth2.Endpoint{TokenURL: realm + "/protocol/openid-connect/token", AuthStyle: oauth2.AuthStyleInParams}}
 	var err error
-	if client.token, err = script.PasswordCredentialsToken(client.context(), "scripter", keycloakPassword); err != nil {
+	if client.token, err = script.PasswordCredentialsToken(client.context(), "releaser", keycloakPassword); err != nil {
 		t.Fatal(err)
 	}
-	wantAnswer("built for scripter")
-	wantAnswer("built for scripter")
+	wantAnswer("built for releaser")
+	wantAnswer("built for releaser")
 
 	client.token = &oauth2.Token{AccessToken: partner.Token(sampleprovider.Claims{"sub": "visitor"})}
 	wantAnswer("cannot get")

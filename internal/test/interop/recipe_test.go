@@ -67,7 +67,9 @@ func (r recipe) settings(t *testing.T, providerURL string) string {
 		}
 		settings.WriteString(block)
 	}
-	return replaceRequired(t, settings.String(), "https://sso.corp.example", providerURL)
+	// A recipe names its provider at least once, and again for each endpoint that it spells out.
+	const example = "https://sso.corp.example"
+	return strings.ReplaceAll(replaceRequired(t, settings.String(), example, providerURL), example, providerURL)
 }
 
 // withLoginKey adds a line to auth.login in a recipe's settings.

@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // The rules in this file err on the side of hiding. Hiding too much costs the user
@@ -18,7 +19,7 @@ const (
 )
 
 // In each of secretPatterns, the first group is the secret.
-var secretPatterns = compileAll(
+var secretPatterns = compileLater(
 	// The user and password of a URL. A password that was not escaped may have any character.
 	`://[^\s/:@]*:(\S*)@`,
 	`://([^\s/:@]+)@`,
@@ -62,11 +63,15 @@ var (
 	wordPiece = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+|[0-9]+`)
 )
 
-func compileAll(patterns ...string) (compiled []*regexp.Regexp) {
-	for _, pattern := range patterns {
-		compiled = append(compiled, regexp.MustCompile(pattern))
-	}
-	return compiled
+// compileLater compiles the patterns at their first use, so that they take no
+// memory in a gateway that only serves.
+func compileLater(patterns ...string) func() []*regexp.Regexp {
+	return sync.OnceValue(func() (compiled []*regexp.Regexp) {
+		for _, pattern := range patterns {
+			compiled = append(compiled, regexp.MustCompile(pattern))
+		}
+		return compiled
+	})
 }
 
 // secretsInArgument is secretsIn for an argument of program, which the argument before it may mark as secret.
@@ -92,7 +97,7 @@ func secretsInArgument(program, previous, text string) []span {
 
 // secretsIn finds what looks like a secret in a URL or an argument. The spans may overlap.
 func secretsIn(text string) (spans []span) {
-	for _, pattern := range secretPatterns {
+	for _, pattern := range secretPatterns() {
 		for _, m := range pattern.FindAllStringSubmatchIndex(text, -1) {
 			spans = append(spans, span{m[2], m[3]})
 		}

@@ -53,3 +53,12 @@ func TestEachDifferenceIsNamedWithoutItsValues(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAReportCutsALongName(t *testing.T) {
+	longest := strings.Repeat("x", 128)
+	for name, want := range map[string]string{longest: longest, longest + "y": `"` + longest + `"`} {
+		if got := quoted(name); got != want {
+			t.Errorf("a name of %d characters is shown as %s, want %s", len(name), got, want)
+		}
+	}
+}

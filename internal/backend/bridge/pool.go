@@ -109,21 +109,27 @@ func (p *Pool) acquire(ctx context.Context, from sender) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := p.join(id, sender{bridge: from.bridge, caller: from.caller, requestID: sessionRequestID}, dial)
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case <-s.ready:
-		err = s.err
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	}
-	if err != nil {
+	for {
+		s, err := p.join(id, sender{bridge: from.bridge, caller: from.caller, requestID: sessionRequestID}, dial)
+		if err != nil {
+			return nil, err
+		}
+		select {
+		case <-s.ready:
+			err = s.err
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+		if err == nil {
+			return s, nil
+		}
 		p.release(s)
-		return nil, err
+		// Another call may have begun to open the session with a token from before
+		// a refresh. Its 401 says nothing about this call's token, which gets its own try.
+		if !errors.Is(err, backend.ErrUnauthorized) || s.openedWith == from.token() {
+			return nil, err
+		}
 	}
-	return s, nil
 }
 
 // join adds a user to the session id, and begins to open it if there is none.
@@ -162,7 +168,10 @@ func (p *Pool) join(id sessionID, from sender, dial dialer) (*session, error) {
 
 	ctx, abort := context.WithCancelCause(context.Background())
 	stopTimer := p.clock.AfterFunc(b.Timeout, func() { abort(backend.ErrTimeout) })
-	s := &session{sessionID: id, serial: strconv.FormatInt(p.opened.Add(1), 10), bridge: b, users: 1, opened: now, abort: abort, ready: make(chan struct{}), gone: make(chan struct{})}
+	s := &session{
+		sessionID: id, serial: strconv.FormatInt(p.opened.Add(1), 10), bridge: b, openedWith: from.token(),
+		users: 1, opened: now, abort: abort, ready: make(chan struct{}), gone: make(chan struct{}),
+	}
 	s.retired = b.superseded && p.outdated(s) // then it serves only this call
 	p.bySlot[id.slot], p.all[s] = s, struct{}{}
 	p.count(s, 1)

@@ -34,7 +34,7 @@ func testPool(t *testing.T) *Pool {
 
 func joinProcess(u *Bridge, tenant string) (*session, error) {
 	id := sessionID{slot: tenant, settings: u.Fingerprint, tenant: tenant}
-	return u.pool.join(id, sender{bridge: u}, func(context.Context, sender, hooks) (link, error) { return willingLink{}, nil })
+	return u.pool.join(id, sender{bridge: u, caller: &policy.Caller{}}, func(context.Context, sender, hooks) (link, error) { return willingLink{}, nil })
 }
 
 // reloadWith serves a command in a file whose one tenant is "default".
@@ -109,7 +109,7 @@ func (brokenLink) close() { panic("injected") }
 
 func TestAPanicInEndingASessionLeavesItsSlotFree(t *testing.T) {
 	pool := testPool(t)
-	from := sender{bridge: reloadWith(t, pool, "server")}
+	from := sender{bridge: reloadWith(t, pool, "server"), caller: &policy.Caller{}}
 	s, err := pool.join(sessionID{slot: "home", tenant: policy.DefaultTenant}, from, func(context.Context, sender, hooks) (link, error) { return brokenLink{}, nil })
 	if err != nil {
 		t.Fatal(err)
@@ -128,7 +128,7 @@ func TestRoomIsKeptForATenantThatHasNoSession(t *testing.T) {
 	b := pool.NewBridge(Config{Command: unusedCommand{}, Timeout: time.Hour, Idle: time.Hour, Capacity: Capacity{Total: 128, PerTenant: 32}})
 	started := 0
 	join := func(tenant string, caller int) error {
-		_, err := pool.join(sessionID{slot: fmt.Sprint(tenant, caller), tenant: tenant}, sender{bridge: b}, func(context.Context, sender, hooks) (link, error) { return willingLink{}, nil })
+		_, err := pool.join(sessionID{slot: fmt.Sprint(tenant, caller), tenant: tenant}, sender{bridge: b, caller: &policy.Caller{}}, func(context.Context, sender, hooks) (link, error) { return willingLink{}, nil })
 		if err == nil {
 			started++
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"mcp-gateway/internal/attached"
 	"mcp-gateway/internal/backend"
 	"mcp-gateway/internal/limit"
 	"mcp-gateway/internal/mcp"
@@ -53,6 +54,14 @@ type sender struct {
 	vet func(context.Context, backend.Place) error
 }
 
+// token returns the value of the credential that the sender carries, or "".
+func (from sender) token() string {
+	if credential := attached.Of(from.caller); credential != nil {
+		return credential.Value
+	}
+	return ""
+}
+
 // A sessionID says whose a session is.
 type sessionID struct {
 	// slot is what only one session may have at a time. For a process, it is its HOME.
@@ -69,6 +78,8 @@ type sessionID struct {
 type session struct {
 	sessionID
 	bridge *Bridge
+	// openedWith is the token of the call that opened the session.
+	openedWith string
 	// serial differs for each session, and toolChanges counts the times that the server said that its tools have changed.
 	serial      string
 	toolChanges atomic.Int64

@@ -9,9 +9,7 @@ import (
 
 // This file reads the names of the headers that carry a credential, other than Authorization.
 
-var credentialHeaderSyntax = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
-
-const maxCredentialHeader = 128
+var credentialHeaderSyntax = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
 
 // A credential cannot travel in these headers, or in those that start with these
 // prefixes. HTTP or the gateway gives them another meaning, and some are passed
@@ -30,7 +28,7 @@ func (d *decoder) credentialHeader(n node) string {
 	hasPrefix := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
 	switch {
 	case name == "":
-	case len(name) > maxCredentialHeader || !credentialHeaderSyntax.MatchString(name):
+	case !credentialHeaderSyntax.MatchString(name):
 		d.errorf(n, "expected the name of a header, such as X-Api-Key, with no colon or value")
 	case name == "Authorization":
 		d.errorf(n, "Authorization is for bearer tokens, which only the gateway reads; name another header")

@@ -12,10 +12,8 @@ import (
 	"mcp-gateway/policy"
 )
 
-// toolName and maxToolName are the form that the MCP specification asks of a tool's name.
-var toolName = regexp.MustCompile(`^[A-Za-z0-9._-]*$`)
-
-const maxToolName = 128
+// toolName is the form that the MCP specification asks of a tool's name.
+var toolName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,128}$`)
 
 // setOverlay records the overlay of an upstream, if config changes anything.
 func (d *decoder) setOverlay(upstream string, config overlay.Config) {
@@ -71,7 +69,7 @@ func (d *decoder) toolOverlay(n node) (tool overlay.Tool) {
 
 func (d *decoder) listedName(n node) string {
 	name := d.text(n)
-	if len(name) > maxToolName || !toolName.MatchString(name) {
+	if name != "" && !toolName.MatchString(name) {
 		d.errorf(n, "the name of a tool is 1 to 128 letters, digits, dots, underscores or hyphens")
 	}
 	return name

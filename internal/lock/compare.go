@@ -85,11 +85,11 @@ func keysOfEither[V any](a, b map[string]V) []string {
 	return slices.Compact(keys)
 }
 
-var plainName = regexp.MustCompile(`^[A-Za-z0-9_$/:.{}-]+$`)
+var plainName = regexp.MustCompile(`^[A-Za-z0-9_$/:.{}-]{1,128}$`)
 
 // quoted keeps a server's name from passing for other text, or from filling the screen.
 func quoted(name string) string {
-	if len(name) <= 128 && plainName.MatchString(name) {
+	if plainName.MatchString(name) {
 		return name
 	}
 	return fmt.Sprintf("%+.128q", name)
